@@ -1,0 +1,75 @@
+package audit
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/tidwall/gjson"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxLine is the longest entry, and the largest receipt, that VerifyFile reads.
+const MaxLine = 64 << 20
+
+// VerifyFile checks an export, a receipt, or the output of `ebb purge --json`,
+// as UTF-8 or, with a BOM, UTF-16. Of the last, only `receipt` is signed.
+func VerifyFile(r io.Reader, key ed25519.PublicKey, options VerifyOptions) (Report, error) {
+	r = transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+
+	// A receipt is one JSON value, so the first value says what the file is.
+	var read bytes.Buffer
+	var first json.RawMessage
+	decoder := json.NewDecoder(io.TeeReader(io.LimitReader(r, MaxLine), &read))
+	if decoder.Decode(&first) == nil {
+		if receipt := findReceipt(first); receipt != nil {
+			if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+				return Report{}, errors.New("text follows the receipt; verify one receipt at a time")
+			}
+			return verifyReceipt(receipt, key)
+		}
+		if gjson.GetBytes(first, "entries").IsArray() || first[0] == '[' || bytes.ContainsRune(first, '\n') && !bytes.HasPrefix(first, []byte(idPrefix)) {
+			return Report{}, errors.New("this is neither a purge receipt nor one entry a line; use the output of `ebb audit export` as it is")
+		}
+	}
+
+	verifier := NewVerifier(key, options)
+	lines := bufio.NewScanner(io.MultiReader(&read, r))
+	lines.Buffer(make([]byte, 64<<10), MaxLine)
+	for lines.Scan() {
+		verifier.Add(lines.Bytes())
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return Report{}, fmt.Errorf("line %d is over %d MiB, so it is not an audit entry", verifier.line+1, MaxLine>>20)
+	}
+	if err := lines.Err(); err != nil {
+		return Report{}, err
+	}
+	return verifier.Finish()
+}
+
+func findReceipt(value []byte) []byte {
+	if inner := gjson.GetBytes(value, "receipt"); inner.IsObject() {
+		return []byte(inner.Raw)
+	}
+	if gjson.GetBytes(value, "format").Str == ReceiptFormat || gjson.GetBytes(value, "selector").Exists() && gjson.GetBytes(value, "sig").Exists() {
+		return value
+	}
+	return nil
+}
+
+func verifyReceipt(data []byte, key ed25519.PublicKey) (Report, error) {
+	receipt, err := ParseReceipt(data)
+	if err == nil {
+		err = receipt.Verify(key)
+	}
+	if err != nil {
+		return Report{}, err
+	}
+	return Report{Receipt: &receipt}, nil
+}
