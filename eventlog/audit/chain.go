@@ -32,6 +32,7 @@ type chain struct {
 
 	signed  bool // some line is signed by the key
 	pruned  Head // the furthest checkpoint
+	claimed Head // the last checkpoint in an edited line, which fails anyway
 	earlier link // the lowest entry found that belongs before first
 	again   bool // first was found a second time
 
@@ -46,6 +47,8 @@ func (c *chain) add(l link) {
 	c.lines = l.line
 	if l.flaw == "" {
 		c.note(l)
+	} else if l.through.ID != 0 && l.flaw == flawHash {
+		c.claimed = l.through
 	}
 	switch {
 	case c.misfit != nil:
@@ -109,6 +112,8 @@ func (c *chain) atStart() *Fault {
 		return &Fault{Reordered, c.earlier.ID, c.earlier.line, fmt.Sprintf("it comes after entry %d", c.first.ID)}
 	case c.first.ID <= 1 || c.pruned == before || c.pruned.ID > before.ID:
 		return nil
+	case c.claimed == before: // the checkpoint itself is what was altered
+		return nil
 	case c.pruned.ID == before.ID:
 		return &Fault{Changed, c.first.ID, c.first.line, "it does not follow the entry that the checkpoint names"}
 	default:
@@ -144,7 +149,7 @@ func (c *chain) atFlaw() *Fault {
 		switch {
 		case c.resumed == 0:
 			next = max(m.ID, 1)
-		case c.resumed == m.ID && m.prev != (Hash{}) && m.flaw == flawSignature:
+		case c.resumed == m.ID && m.flaw == flawSignature:
 			next = m.ID
 		default:
 			next = c.resumed - min(c.flawed, c.resumed-1)

@@ -33,7 +33,7 @@ func VerifyFile(r io.Reader, key ed25519.PublicKey, options VerifyOptions) (Repo
 			}
 			return verifyReceipt(receipt, key)
 		}
-		if gjson.GetBytes(first, "entries").IsArray() || first[0] == '[' || bytes.ContainsRune(first, '\n') && !bytes.HasPrefix(first, []byte(idPrefix)) {
+		if otherJSON(first) {
 			return Report{}, errors.New("this is neither a purge receipt nor one entry a line; use the output of `ebb audit export` as it is")
 		}
 	}
@@ -53,14 +53,24 @@ func VerifyFile(r io.Reader, key ed25519.PublicKey, options VerifyOptions) (Repo
 	return verifier.Finish()
 }
 
+// otherJSON tells a list of entries, an indented entry or a purge's preview from a tampered line.
+func otherJSON(value []byte) bool {
+	return LineID(value) == 0 && (value[0] == '[' || bytes.ContainsRune(value, '\n') || gjson.GetBytes(value, "entries").Exists())
+}
+
+// findReceipt takes the last `receipt`, as jq and JavaScript do.
 func findReceipt(value []byte) []byte {
-	if inner := gjson.GetBytes(value, "receipt"); inner.IsObject() {
-		return []byte(inner.Raw)
-	}
-	if gjson.GetBytes(value, "format").Str == ReceiptFormat || gjson.GetBytes(value, "selector").Exists() && gjson.GetBytes(value, "sig").Exists() {
+	var keys map[string]json.RawMessage
+	switch {
+	case json.Unmarshal(value, &keys) != nil || keys["prev"] != nil:
+		return nil
+	case bytes.HasPrefix(keys["receipt"], []byte("{")):
+		return keys["receipt"]
+	case keys["format"] != nil || keys["selector"] != nil:
 		return value
+	default:
+		return nil
 	}
-	return nil
 }
 
 func verifyReceipt(data []byte, key ed25519.PublicKey) (Report, error) {

@@ -107,10 +107,9 @@ func inspect(line []byte, key ed25519.PublicKey) link {
 		l.flaw = flawHash
 	case !ed25519.Verify(key, e.Hash[:], e.Sig):
 		l.flaw = flawSignature
-	case e.Action == Prune && e.Outcome == OK:
-		if l.through.Hash.UnmarshalText([]byte(e.Detail[KeyHash].Text())) == nil {
-			l.through.ID = uint64(e.Detail[KeyThrough].Int())
-		}
+	}
+	if e.Action == Prune && e.Outcome == OK && l.through.Hash.UnmarshalText([]byte(e.Detail[KeyHash].Text())) == nil {
+		l.through.ID = uint64(e.Detail[KeyThrough].Int())
 	}
 	return l
 }
