@@ -1,0 +1,132 @@
+package archive
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Row is everything that a store holds of one message.
+type Row struct {
+	ID          uint64    `json:"id"`
+	Channel     string    `json:"channel"`
+	Format      string    `json:"format"`
+	Status      string    `json:"status"`
+	Received    time.Time `json:"received"`
+	LastActive  time.Time `json:"lastActive"`
+	Size        int64     `json:"size"`
+	Generation  int       `json:"generation"`
+	Duplicate   bool      `json:"duplicate"`
+	DuplicateOf uint64    `json:"duplicateOf,omitempty"`
+	Unparsed    bool      `json:"unparsed,omitempty"`
+	// ContentDropped and Superseded say when that happened, if it did.
+	ContentDropped time.Time `json:"contentDropped,omitzero"`
+	Superseded     time.Time `json:"superseded,omitzero"`
+	Supersedes     uint64    `json:"supersedes,omitempty"`
+	// Hash is the SHA-256 of the body as received, in hex.
+	Hash           string              `json:"hash,omitempty"`
+	IdempotencyKey string              `json:"idempotencyKey,omitempty"`
+	Tenant         string              `json:"tenant,omitempty"`
+	Key            string              `json:"key,omitempty"`
+	Fields         map[string][]string `json:"fields,omitempty"`
+	Hold           bool                `json:"hold,omitempty"`
+	Clock          time.Time           `json:"clock,omitzero"`
+	Error          string              `json:"error,omitempty"`
+	// Meta is a JSON object.
+	Meta json.RawMessage `json:"meta"`
+
+	// The bulk of a row comes last, from Outputs on, so that SkipBodies can cut it off.
+
+	// Outputs are those of the current generation, in order.
+	Outputs [][]byte `json:"outputs"`
+	// Deliveries are those of every generation.
+	Deliveries []Delivery `json:"deliveries"`
+	Body       []byte     `json:"body"`
+}
+
+// Delivery is one output on its way to one destination.
+type Delivery struct {
+	Destination string `json:"destination"`
+	Generation  int    `json:"generation"`
+	// N says which output of its generation this is.
+	N           int       `json:"n"`
+	Status      string    `json:"status"`
+	Attempts    int       `json:"attempts"`
+	LastAttempt time.Time `json:"lastAttempt,omitzero"`
+	Error       string    `json:"error,omitempty"`
+	Body        []byte    `json:"body"`
+}
+
+// Mode says how much of each row to decode.
+type Mode int
+
+const (
+	// Whole decodes everything.
+	Whole Mode = iota
+	// SkipBodies leaves Body, Outputs and Deliveries nil, and is much faster.
+	SkipBodies
+)
+
+// uniform gives the row as it is written: times in UTC and no nulls, so that
+// a user's script meets one type in each place.
+func (r Row) uniform() Row {
+	for _, t := range [...]*time.Time{&r.Received, &r.LastActive, &r.ContentDropped, &r.Superseded, &r.Clock} {
+		*t = t.UTC()
+	}
+	// A sender chooses the clock. One that RFC 3339 cannot write must not stop the channel's sweeps.
+	if year := r.Clock.Year(); year < 0 || year > 9999 {
+		r.Clock = time.Time{}
+	}
+	if len(r.Meta) == 0 {
+		r.Meta = json.RawMessage("{}")
+	}
+	r.Body = notNil(r.Body)
+	r.Outputs = notNil(slices.Clone(r.Outputs))
+	for i, output := range r.Outputs {
+		r.Outputs[i] = notNil(output)
+	}
+	r.Deliveries = notNil(slices.Clone(r.Deliveries))
+	for i := range r.Deliveries {
+		d := &r.Deliveries[i]
+		d.LastAttempt, d.Body = d.LastAttempt.UTC(), notNil(d.Body)
+	}
+	return r
+}
+
+func notNil[T any](s []T) []T {
+	if s == nil {
+		return []T{}
+	}
+	return s
+}
+
+func decodeRow(line []byte, mode Mode) (Row, error) {
+	if mode == SkipBodies {
+		line = withoutBodies(line)
+	}
+	var row Row
+	if json.Unmarshal(line, &row) != nil {
+		return Row{}, fmt.Errorf("a line is not a row: %w", ErrDamaged)
+	}
+	return row, nil
+}
+
+// withoutBodies cuts at the last "outputs" key. An earlier one can only be
+// inside meta or fields, and within a string its quotes would be escaped.
+func withoutBodies(line []byte) []byte {
+	cut := 0
+	// bytes.LastIndex would read a byte at a time.
+	for cut < len(line) {
+		i := bytes.Index(line[cut+1:], []byte(`,"outputs":`))
+		if i < 0 {
+			break
+		}
+		cut += 1 + i
+	}
+	if cut == 0 {
+		return line
+	}
+	return append(line[:cut:cut], '}')
+}

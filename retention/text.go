@@ -1,0 +1,121 @@
+package retention
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+)
+
+// Line is the one line that a sweep logs, such as
+// "retention: purged adt-to-lab=124 cache_files=347 held=1 errors=0".
+func (r Report) Line() string {
+	var b strings.Builder
+	b.WriteString("retention: purged")
+	for _, c := range r.Channels {
+		fmt.Fprintf(&b, " %s=%d", c.Name, c.Deleted)
+	}
+	for _, f := range r.Folders {
+		fmt.Fprintf(&b, " %s_files=%d", f.Name, f.Files)
+	}
+	if r.AuditPruned > 0 {
+		fmt.Fprintf(&b, " audit=%d", r.AuditPruned)
+	}
+	if r.ArchivesExpired > 0 {
+		fmt.Fprintf(&b, " archives=%d", r.ArchivesExpired)
+	}
+	fmt.Fprintf(&b, " held=%d errors=%d", r.Held, r.Errors())
+	return b.String()
+}
+
+// WriteText prints the report as `ebb retention` does.
+func (r Report) WriteText(w io.Writer) error {
+	var b strings.Builder
+	r.writeTotals(&b)
+	for _, c := range r.Channels {
+		c.write(&b)
+	}
+	for _, f := range r.Folders {
+		scope := "kept forever"
+		if !f.Before.IsZero() {
+			scope = "modified before " + stamp(f.Before)
+		}
+		fmt.Fprintf(&b, "folder %s: %s (%s)\n", f.Name, counted(f.Files, "file", "files"), scope)
+		f.write(&b, "folder "+f.Name)
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func (r Report) writeTotals(b *strings.Builder) {
+	verb := func(n int) string {
+		switch {
+		case r.DryRun:
+			return "would be"
+		case n == 1:
+			return "was"
+		}
+		return "were"
+	}
+	say := func(n int, one, many, fate string) {
+		if n > 0 {
+			fmt.Fprintf(b, "%s %s %s.\n", counted(n, one, many), verb(n), fate)
+		}
+	}
+	if r.DryRun {
+		fmt.Fprintf(b, "Retention dry run: %s and %s would be deleted. Nothing was deleted.\n", messages(r.Deleted), deliveries(r.Deliveries))
+	} else {
+		fmt.Fprintf(b, "Retention: %s and %s were deleted.\n", messages(r.Deleted), deliveries(r.Deliveries))
+	}
+	for _, c := range r.Channels {
+		if _, set := c.Clocks[DropContent]; set {
+			fmt.Fprintf(b, "Content %s dropped from %s.\n", verb(1), messages(r.ContentDropped))
+			break
+		}
+	}
+	say(r.Archived, "message", "messages", "archived first")
+	say(r.Files, "file", "files", "removed")
+	say(r.AuditPruned, "audit entry", "audit entries", "pruned")
+	say(r.ArchivesExpired, "archive", "archives", "removed")
+	say(r.Held, "overdue item", "overdue items", "kept by a hold")
+	say(r.Failed, "item", "items", "left after an error, for the next sweep: see the log")
+	say(r.Unaudited, "message", "messages", "deleted without an audit entry: see the log")
+}
+
+func (c ChannelReport) write(b *strings.Builder) {
+	row := c.Clocks[DeleteRow]
+	scope := "done, and last active before " + stamp(row.Before)
+	if row.Before.IsZero() {
+		scope = "kept forever"
+	} else if c.Field != "" {
+		scope = fmt.Sprintf("done, and %s before %s", c.Field, stamp(row.Before))
+	}
+	if c.Tenants > 0 {
+		scope += "; another period for " + counted(c.Tenants, "tenant", "tenants")
+	}
+	fmt.Fprintf(b, "%s: %s, %s (%s)\n", c.Name, messages(row.Messages), deliveries(row.Deliveries), scope)
+	if clock, set := c.Clocks[DropContent]; set {
+		fmt.Fprintf(b, "content: %s (done, and last active before %s)\n", messages(clock.Messages), stamp(clock.Before))
+	}
+	if clock, set := c.Clocks[DeleteFailed]; set {
+		fmt.Fprintf(b, "failed: %s, %s (last active before %s)\n", messages(clock.Messages), deliveries(clock.Deliveries), stamp(clock.Before))
+	}
+	c.Skip.write(b, c.Name)
+}
+
+func (s Skip) write(b *strings.Builder, name string) {
+	if s.Skipped != "" {
+		fmt.Fprintf(b, "retention-skipped %s: %s (%s). The next sweep tries again.\n", name, s.Skipped, strings.ReplaceAll(s.Cause, "\n", "; "))
+	}
+}
+
+func stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+func messages(n int) string    { return counted(n, "message", "messages") }
+func deliveries(n int) string  { return counted(n, "delivery", "deliveries") }
+
+func counted(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprint(n, " ", many)
+}
