@@ -1,0 +1,218 @@
+package eventlog
+
+import (
+	"errors"
+	"runtime"
+	"sync"
+
+	"ebb/eventlog/audit"
+	"ebb/eventlog/crash"
+	"ebb/eventlog/event"
+	"ebb/eventlog/keys"
+)
+
+// batchBytes is the size at which a batch takes no more: later callers wait.
+const batchBytes = 2 << 20
+
+// batch is the commit being put together from whoever is waiting.
+type batch struct {
+	// buf begins with room for a record's header, so that a commit of one part is not copied.
+	buf    []byte
+	events []event.Event
+	head   Head // after the batch
+	done   chan struct{}
+	err    error
+}
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func newBatch(events int) *batch {
+	buf := append((*buffers.Get().(*[]byte))[:0], make([]byte, headerSize)...)
+	return &batch{buf: buf, events: make([]event.Event, 0, events), done: make(chan struct{})}
+}
+
+// Tx adds to a commit. All that it adds lands together or not at all.
+type Tx struct {
+	log *Log
+	b   *batch
+}
+
+// Commit runs build and returns once what it added is on disk. Calls that wait
+// at the same time share one record and one flush. build runs under a lock:
+// it must be quick, and must not commit.
+func (l *Log) Commit(build func(Tx) error) error { return l.commit(false, build) }
+
+// CommitAlone is Commit, but build runs when every earlier commit has landed.
+func (l *Log) CommitAlone(build func(Tx) error) error { return l.commit(true, build) }
+
+// Append commits events that need no key.
+func (l *Log) Append(events ...event.Event) error {
+	return l.Commit(func(tx Tx) error {
+		tx.Add(events...)
+		return nil
+	})
+}
+
+func (l *Log) commit(alone bool, build func(Tx) error) error {
+	b, err := l.join(alone, build)
+	if b == nil {
+		return err
+	}
+	<-b.done
+	return b.err
+}
+
+func (l *Log) join(alone bool, build func(Tx) error) (*batch, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.stopped == nil && (len(l.open.buf) > batchBytes || l.quieting > 0 && !alone) {
+		l.room.Wait()
+	}
+	if alone {
+		l.quieting++
+		for l.stopped == nil && (l.busy || len(l.open.events) > 0) {
+			l.room.Wait()
+		}
+		l.quieting--
+		defer l.room.Broadcast()
+	}
+	if l.stopped != nil {
+		return nil, l.stopped
+	}
+	b := l.open
+	head, size, count := l.head, len(b.buf), len(b.events)
+	if err := build(Tx{l, b}); err != nil || len(b.events) == count {
+		l.head, b.buf, b.events = head, b.buf[:size], b.events[:count]
+		return nil, err
+	}
+	if count == 0 {
+		select {
+		case l.wake <- struct{}{}:
+		default:
+		}
+	}
+	return b, nil
+}
+
+// NextID returns the id that the next message will get.
+func (tx Tx) NextID() uint64 { return tx.log.head.NextID }
+
+// NewMessage takes the next id, and returns it with its keys.
+func (tx Tx) NewMessage() (uint64, keys.Pair, error) { return tx.take(&tx.log.head.NextID) }
+
+// NewSlot takes keys for something that is not a new message.
+func (tx Tx) NewSlot() (uint64, keys.Pair, error) { return tx.take(&tx.log.head.NextSlot) }
+
+func (tx Tx) take(next *uint64) (uint64, keys.Pair, error) {
+	slot := *next
+	*next++
+	pair, err := tx.log.Keys.Fresh(slot)
+	return slot, pair, err
+}
+
+// Seal puts plain in the commit, sealed for a message. Empty gives the zero Blob.
+func (tx Tx) Seal(key *keys.Key, id uint64, plain []byte) event.Blob {
+	if len(plain) == 0 {
+		return event.Blob{}
+	}
+	return tx.extend(key.Seal(tx.b.buf, id, plain))
+}
+
+// Copy puts bytes that are sealed already in the commit.
+func (tx Tx) Copy(sealed []byte) event.Blob { return tx.extend(append(tx.b.buf, sealed...)) }
+
+func (tx Tx) extend(buf []byte) event.Blob {
+	blob := event.Blob{Off: uint32(len(tx.b.buf) - headerSize), Len: uint32(len(buf) - len(tx.b.buf))}
+	tx.b.buf = buf
+	return blob
+}
+
+// Add appends events, which the caller must not touch afterwards.
+func (tx Tx) Add(events ...event.Event) { tx.b.events = append(tx.b.events, events...) }
+
+// Audit chains, signs and adds an entry, and returns its id.
+func (tx Tx) Audit(entry audit.Entry) uint64 {
+	l := tx.log
+	entry.At = l.options.Now()
+	var line []byte
+	line, l.head.Audit = audit.Seal(entry, l.head.Audit, l.Root.Signing)
+	tx.Add(&event.Audited{Line: line})
+	return l.head.Audit.ID
+}
+
+// write is the committer: it lands one batch while the next one fills.
+func (l *Log) write(durable Head, follow func(*event.Commit)) {
+	defer close(l.done)
+	for range l.wake {
+		runtime.Gosched() // lets callers that are ready join this batch
+		l.mu.Lock()
+		b := l.open
+		if len(b.events) == 0 {
+			l.mu.Unlock()
+			continue
+		}
+		b.head, l.open, l.busy = l.head, newBatch(len(b.events)), true
+		l.room.Broadcast()
+		l.mu.Unlock()
+
+		commit, err := l.land(b, &durable.Position)
+		if err == nil {
+			crash.At("commit")
+			b.head.Position = durable.Position
+			durable = b.head
+			follow(commit)
+			l.landed.Store(commit.End.Seq)
+		}
+		l.mu.Lock()
+		if l.busy = false; err != nil {
+			l.abandon(&durable, err)
+		}
+		l.room.Broadcast()
+		l.mu.Unlock()
+		b.err = err
+		close(b.done)
+	}
+}
+
+// abandon fails the open batch too, because its audit entries are chained to
+// ones that did not land. Their ids are skipped and their keys destroyed, so
+// that no stray bytes of the failed write open under a later message's key.
+func (l *Log) abandon(durable *Head, cause error) {
+	l.open.err = cause
+	close(l.open.done)
+	l.open = newBatch(0)
+	if errors.Is(cause, ErrUnknownOutcome) {
+		l.stopped = cause
+		return
+	}
+	var unused []keys.Erasure
+	for _, r := range [][2]uint64{{durable.NextID, l.head.NextID}, {durable.NextSlot, l.head.NextSlot}} {
+		for slot := r[0]; slot < r[1]; slot++ {
+			unused = append(unused, keys.Erasure{Slot: slot, Whole: true})
+		}
+	}
+	if err := l.Keys.Destroy(unused); err != nil {
+		l.options.Log.Error("unused keys were not destroyed", "error", err)
+	}
+	durable.NextID, durable.NextSlot, l.head.Audit = l.head.NextID, l.head.NextSlot, durable.Audit
+}
+
+// land writes a batch as one record or several, and moves end past each.
+func (l *Log) land(b *batch, end *event.Position) (*event.Commit, error) {
+	commit := &event.Commit{Seq: end.Seq + 1, At: l.options.Now().UnixMilli(), Events: b.events}
+	buf, err := event.Encode(b.buf, commit.At, b.events)
+	if err != nil {
+		return nil, err
+	}
+	commit.Payload = buf[headerSize:]
+	commit.Release = func() {
+		if cap(buf) <= 2*batchBytes {
+			buffers.Put(&buf)
+		}
+	}
+	if err := appendParts(l.streams, buf, end); err != nil {
+		return nil, err
+	}
+	commit.End = *end
+	return commit, nil
+}

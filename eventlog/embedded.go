@@ -1,0 +1,224 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"ebb/eventlog/disk"
+)
+
+const (
+	account = "EBB"
+	// patience is how long a write may take before its outcome is settled by reading.
+	patience = 10 * time.Second
+)
+
+// embedded keeps the streams in a JetStream server inside this process. It
+// writes through the server, which starts on the first write, and reads the
+// block files itself: the server loads megabytes to read one record, and cuts
+// a block that it finds damaged.
+type embedded struct {
+	dir    string
+	log    *slog.Logger
+	blocks map[string]*blocks
+
+	mu     sync.RWMutex // read-held across each use of the server
+	server *server.Server
+	conn   *nats.Conn
+	js     jetstream.JetStream
+}
+
+func newEmbedded(dir string, log *slog.Logger) *embedded {
+	e := &embedded{dir: dir, log: log, blocks: map[string]*blocks{}}
+	for _, stream := range []string{eventStream, auditStream} {
+		e.blocks[stream] = &blocks{stream: stream, dir: filepath.Join(dir, "jetstream", account, "streams", stream, "msgs")}
+	}
+	return e
+}
+
+func (e *embedded) serverOptions() *server.Options {
+	own := server.NewAccount(account)
+	return &server.Options{
+		ServerName: "ebb", DontListen: true, NoSigs: true, NoLog: true, DisableJetStreamBanner: true,
+		JetStream: true, StoreDir: e.dir, SyncAlways: true,
+		// The engine keeps its own reserve, so that a full disk still takes deletions.
+		JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 1 << 20,
+		MaxPayload: 2 * partSize,
+		Accounts:   []*server.Account{own},
+		Users:      []*server.User{{Username: account, Account: own, AllowedConnectionTypes: map[string]struct{}{"IN_PROCESS": {}}}},
+	}
+}
+
+// start runs the server. The caller holds mu.
+func (e *embedded) start() (err error) {
+	if e.server, err = server.NewServer(e.serverOptions()); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			e.stop()
+		}
+	}()
+	fatal := &serverLog{log: e.log}
+	e.server.SetLogger(fatal, false, false)
+	e.server.Start()
+	if err := fatal.failure.Load(); err != nil {
+		return *err
+	}
+	own, err := e.server.LookupAccount(account)
+	if err != nil {
+		return err
+	}
+	if !own.JetStreamEnabled() {
+		if err := own.EnableJetStream(nil, nil); err != nil {
+			return err
+		}
+	}
+	if e.conn, err = nats.Connect("", nats.InProcessServer(e.server), nats.UserInfo(account, ""), nats.NoReconnect(), nats.Timeout(patience)); err != nil {
+		return err
+	}
+	if e.js, err = jetstream.New(e.conn, jetstream.WithDefaultTimeout(patience)); err != nil {
+		return err
+	}
+	return e.createStreams()
+}
+
+func (e *embedded) createStreams() error {
+	created := false
+	for name, subject := range map[string]string{eventStream: eventSubject, auditStream: "ebb.audit.>"} {
+		_, err := e.js.Stream(context.Background(), name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			// The server passes over a stream whose description it cannot read, and would begin it anew.
+			if last, err := e.last(name); err != nil || last > 0 {
+				return errors.Join(err, &DamageError{Path: filepath.Dir(e.blocks[name].dir), Cause: "JetStream cannot open the stream"})
+			}
+			created = true
+			_, err = e.js.CreateStream(context.Background(), jetstream.StreamConfig{Name: name, Subjects: []string{subject}, DenyDelete: true})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !created {
+		return nil
+	}
+	return errors.Join(disk.Sync(filepath.Dir(e.dir)), filepath.WalkDir(e.dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		return disk.Sync(path)
+	}))
+}
+
+// stop ends the server, if it runs. The caller holds mu.
+func (e *embedded) stop() {
+	if e.conn != nil {
+		e.conn.Close()
+	}
+	if e.server != nil {
+		e.server.Shutdown()
+		e.server.WaitForShutdown()
+	}
+	e.server, e.conn, e.js = nil, nil, nil
+}
+
+// use calls do with the server running.
+func (e *embedded) use(do func(jetstream.JetStream) error) error {
+	for {
+		e.mu.RLock()
+		if e.js != nil {
+			defer e.mu.RUnlock()
+			return do(e.js)
+		}
+		e.mu.RUnlock()
+		var err error
+		e.mu.Lock()
+		if e.js == nil {
+			err = e.start()
+		}
+		e.mu.Unlock()
+		if err != nil {
+			return fmt.Errorf("starting JetStream: %w", err)
+		}
+	}
+}
+
+func (e *embedded) append(stream, subject string, seq uint64, data []byte) error {
+	sent := false
+	err := e.use(func(js jetstream.JetStream) error {
+		sent = true
+		return publish(js, subject, seq, data)
+	})
+	if err == nil {
+		if err := e.blocks[stream].syncNewBlock(); err != nil {
+			return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
+		}
+	}
+	if err == nil || !sent {
+		return err
+	}
+	// After an I/O error the server only stays silent, and refuses writes until
+	// it restarts. With it stopped, nothing is in flight and the files can say.
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.stop()
+	switch landed, readErr := e.blocks[stream].settle(seq, data); {
+	case readErr != nil:
+		return fmt.Errorf("%w: %w", ErrUnknownOutcome, readErr)
+	case landed:
+		return nil
+	}
+	return fmt.Errorf("writing to %s: %w", stream, err)
+}
+
+// publish stores data as record seq, or not at all.
+func publish(js jetstream.JetStream, subject string, seq uint64, data []byte) error {
+	_, err := js.Publish(context.Background(), subject, data, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
+	return err
+}
+
+func (e *embedded) purge(stream string, before uint64) error {
+	err := e.use(func(js jetstream.JetStream) error {
+		s, err := js.Stream(context.Background(), stream)
+		if err != nil {
+			return err
+		}
+		return s.Purge(context.Background(), jetstream.WithPurgeSequence(before))
+	})
+	e.blocks[stream].forget()
+	return errors.Join(err, disk.Sync(e.blocks[stream].dir))
+}
+
+func (e *embedded) scan(stream string, from uint64, each func(uint64, []byte) error) error {
+	return e.blocks[stream].scan(from, each)
+}
+
+func (e *embedded) readAt(seq uint64, dst []byte, offset int) error {
+	return e.blocks[eventStream].readAt(seq, dst, offset)
+}
+
+func (e *embedded) last(stream string) (uint64, error) { return e.blocks[stream].last() }
+
+func (e *embedded) size(stream string) (int64, error) { return e.blocks[stream].size() }
+
+func (e *embedded) nextCut(seq uint64) (uint64, error) { return e.blocks[eventStream].nextCut(seq) }
+
+func (e *embedded) close() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.stop()
+	for _, b := range e.blocks {
+		b.forget()
+	}
+	return nil
+}

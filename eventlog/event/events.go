@@ -1,0 +1,199 @@
+package event
+
+// Event is a fact. It holds nothing that names a patient or a tenant, except sealed.
+type Event interface{ kind() kind }
+
+// Received is a message and its outcome, in one event so that they share a flush.
+type Received Message
+
+// Carried is a message's whole state, copied forward by compaction.
+type Carried Message
+
+// Restored is a message read back from an archive. It replaces any row of that id.
+type Restored struct {
+	Message Message `msgpack:"m"`
+}
+
+// Derived is a message's fields, read again after their definitions changed.
+type Derived struct {
+	ID       uint64   `msgpack:"i"`
+	Row      Blob     `msgpack:"R,omitempty"`
+	Fields   Blob     `msgpack:"F,omitempty"`
+	Unparsed bool     `msgpack:"u,omitempty"`
+	Pins     []uint64 `msgpack:"h,omitempty"`
+}
+
+// Attempted is one try at a delivery, with the status that it led to.
+type Attempted struct {
+	ID          uint64 `msgpack:"i"`
+	Destination string `msgpack:"d"`
+	N           int    `msgpack:"n"`
+	Status      Status `msgpack:"s"`
+	Blocking    bool   `msgpack:"b,omitempty"`
+	Code        string `msgpack:"c,omitempty"`
+	Error       Blob   `msgpack:"E,omitempty"`
+}
+
+// Replayed starts a generation, for one destination or, without it, for all.
+type Replayed struct {
+	ID          uint64     `msgpack:"i"`
+	Destination string     `msgpack:"D,omitempty"`
+	Outcome     Status     `msgpack:"o,omitempty"`
+	Deliveries  []Delivery `msgpack:"d,omitempty"`
+	Fields      Blob       `msgpack:"F,omitempty"`
+	Error       Blob       `msgpack:"E,omitempty"`
+}
+
+// GivenUp is `ebb clear`: what is failed or pending, for one destination or for all, becomes cleared.
+type GivenUp struct {
+	ID          uint64 `msgpack:"i"`
+	Destination string `msgpack:"D,omitempty"`
+}
+
+// ContentDropped empties messages and keeps their rows.
+type ContentDropped struct {
+	IDs []uint64 `msgpack:"i"`
+}
+
+// Archived says that a checked file holds these messages at these versions.
+type Archived struct {
+	Channel  string   `msgpack:"c"`
+	Step     string   `msgpack:"s"`
+	File     string   `msgpack:"f"`
+	IDs      []uint64 `msgpack:"i"`
+	Versions []uint64 `msgpack:"v"`
+}
+
+// Deleted removes messages of one channel, whether by a clock, a purge or a request.
+type Deleted struct {
+	Channel string   `msgpack:"c"`
+	IDs     []uint64 `msgpack:"i,omitempty"`
+	// Hidden are deleted too, but were superseded, so the change feed leaves them out.
+	Hidden []uint64 `msgpack:"h,omitempty"`
+}
+
+// Purged bars ids from ever being restored.
+type Purged struct {
+	IDs []uint64 `msgpack:"i"`
+}
+
+// Sealed is a Selector under the row key of a slot of its own.
+type Sealed struct {
+	Slot     uint64 `msgpack:"k"`
+	Selector []byte `msgpack:"s"`
+}
+
+// Held places a hold.
+type Held struct {
+	ID       uint64 `msgpack:"i"`
+	Selector Sealed `msgpack:"s"`
+	At       int64  `msgpack:"t"`
+	Actor    string `msgpack:"a"`
+	Reason   string `msgpack:"r"`
+}
+
+// Released ends a hold.
+type Released struct {
+	ID uint64 `msgpack:"i"`
+}
+
+// PurgeBegan lets a purge be finished after a stop. It reaches ids below Before.
+type PurgeBegan struct {
+	Selector       Sealed `msgpack:"s"`
+	Before         uint64 `msgpack:"b"`
+	IncludePending bool   `msgpack:"p,omitempty"`
+	Actor          string `msgpack:"a"`
+	Reason         string `msgpack:"r"`
+}
+
+// PurgeEnded ends the purge whose selector is at Slot.
+type PurgeEnded struct {
+	Slot uint64 `msgpack:"k"`
+}
+
+// Audited is one signed audit entry, as it is exported.
+type Audited struct {
+	Line []byte `msgpack:"l"`
+}
+
+// AuditPruned removes the entries up to and including Through.
+type AuditPruned struct {
+	Through uint64 `msgpack:"t"`
+}
+
+// Forwarded moves the cursor of a forwarder or a hook.
+type Forwarded struct {
+	Name    string `msgpack:"n"`
+	Through uint64 `msgpack:"t"`
+}
+
+// Defined is what a channel's files last said, for when they are changed or gone.
+type Defined struct {
+	Channel string `msgpack:"c"`
+	// Fields is a hash of the definitions by which every stored message was derived.
+	Fields string `msgpack:"f"`
+	// Rule is the channel's last retention rule.
+	Rule Clocks `msgpack:"r"`
+}
+
+// Clocks are the longest periods of a rule, in milliseconds. Zero is unset.
+type Clocks struct {
+	Content  int64 `msgpack:"c,omitempty"`
+	Metadata int64 `msgpack:"m,omitempty"`
+	Failed   int64 `msgpack:"f,omitempty"`
+}
+
+// Switched sets a channel running, paused, stopped or halted.
+type Switched struct {
+	Channel string `msgpack:"c"`
+	State   string `msgpack:"s"`
+}
+
+// Configured is the project's files as last audited: for each path, its hash and variables.
+type Configured struct {
+	Files map[string]string `msgpack:"f"`
+}
+
+// FileTaken says how many messages of a source file are stored. With none, the file is gone.
+type FileTaken struct {
+	Identity string `msgpack:"i"` // a keyed tag
+	Count    int    `msgpack:"n,omitempty"`
+}
+
+// Swept ends a sweep.
+type Swept struct {
+	Errors int `msgpack:"e,omitempty"`
+	// Skipped gives, for each channel or folder that could not be swept, the code.
+	Skipped map[string]string `msgpack:"s,omitempty"`
+}
+
+// Doubted holds scheduled sweeps for Remaining milliseconds of running. Zero lifts that.
+type Doubted struct {
+	Code      string `msgpack:"c,omitempty"`
+	Remaining int64  `msgpack:"r,omitempty"`
+}
+
+// Checkpoint is all state but rows and audit entries, so that the log before Floor can go.
+type Checkpoint struct {
+	// Floor is the first record that a replay needs.
+	Floor    uint64 `msgpack:"floor"`
+	NextID   uint64 `msgpack:"nextId"`
+	NextSlot uint64 `msgpack:"nextSlot"`
+	NextHold uint64 `msgpack:"nextHold"`
+
+	AuditPruned uint64 `msgpack:"auditPruned"`
+
+	Holds    map[uint64]Held       `msgpack:"holds"`
+	Purges   map[uint64]PurgeBegan `msgpack:"purges"`
+	Purged   map[uint64][]byte     `msgpack:"purged"` // a bitmap for each 4,096 ids
+	Cursors  map[string]uint64     `msgpack:"cursors"`
+	Defined  map[string]Defined    `msgpack:"defined"`
+	Switched map[string]string     `msgpack:"switched"`
+	Config   map[string]string     `msgpack:"config"`
+	Files    map[string]int        `msgpack:"files"`
+
+	Doubt         Doubted `msgpack:"doubt"`
+	Sweep         Swept   `msgpack:"sweep"`
+	LastSweep     int64   `msgpack:"lastSweep"`
+	LastGoodSweep int64   `msgpack:"lastGoodSweep"`
+}

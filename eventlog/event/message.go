@@ -1,0 +1,187 @@
+// Package event owns the stored form of every state change. Names and numbers
+// here are a format: each later release must read what an earlier one wrote.
+// Times are unix milliseconds.
+package event
+
+import (
+	"iter"
+
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+// Blob points at sealed bytes in a commit. An event points only into its own
+// commit, so Seq is not stored: the reader fills it in.
+type Blob struct {
+	Seq      uint64
+	Off, Len uint32
+}
+
+func (b Blob) IsZero() bool { return b.Len == 0 }
+
+func (b Blob) EncodeMsgpack(e *msgpack.Encoder) error {
+	return e.EncodeUint(uint64(b.Off)<<32 | uint64(b.Len))
+}
+
+func (b *Blob) DecodeMsgpack(d *msgpack.Decoder) error {
+	n, err := d.DecodeUint64()
+	b.Off, b.Len = uint32(n>>32), uint32(n)
+	return err
+}
+
+// Status is the state of a message or of a delivery.
+type Status uint8
+
+const (
+	Stored Status = iota
+	Pending
+	Delivered
+	Failed
+	Filtered
+	Cleared
+	DryRun
+)
+
+var statusNames = [...]string{"stored", "pending", "delivered", "failed", "filtered", "cleared", "dry-run"}
+
+func (s Status) String() string { return statusNames[s] }
+
+// ParseStatus reverses String.
+func ParseStatus(name string) (Status, bool) {
+	for s, known := range statusNames {
+		if known == name {
+			return Status(s), true
+		}
+	}
+	return 0, false
+}
+
+// Message is the whole state of one message.
+type Message struct {
+	ID      uint64 `msgpack:"i"`
+	Channel string `msgpack:"c"`
+	// Slot is where the keys are, if not at ID. A restored message gets new
+	// ones, so that a destroyed slot is never used again.
+	Slot     uint64 `msgpack:"k,omitempty"`
+	Received int64  `msgpack:"r"`
+	// Active is the last activity, if there was any after receipt.
+	Active int64  `msgpack:"a,omitempty"`
+	Size   int64  `msgpack:"z"`
+	Format Format `msgpack:"y,omitempty"`
+	// Replays is the generation less one.
+	Replays int `msgpack:"g,omitempty"`
+	// Version counts changes, so that an archive can name one exact state.
+	Version uint64 `msgpack:"v,omitempty"`
+	// Outcome is what became of the message before delivery: Stored, Failed,
+	// Filtered, or Cleared after it failed.
+	Outcome Status `msgpack:"o,omitempty"`
+	// Unparsed is set when fields could not be read, so no selector can find it by them.
+	Unparsed    bool   `msgpack:"u,omitempty"`
+	DuplicateOf uint64 `msgpack:"p,omitempty"`
+	Supersedes  uint64 `msgpack:"s,omitempty"`
+	Superseded  int64  `msgpack:"S,omitempty"`
+	Dropped     int64  `msgpack:"x,omitempty"`
+	Restored    int64  `msgpack:"t,omitempty"`
+	// Pins are holds that matched under earlier field definitions, and so still apply.
+	Pins []uint64 `msgpack:"h,omitempty"`
+
+	Row    Blob `msgpack:"R,omitempty"` // a Secret, under the row key
+	Fields Blob `msgpack:"F,omitempty"` // a Fields, under the content key like the rest
+	Parts  Blob `msgpack:"P,omitempty"` // the body, then the first generation's outputs
+	Error  Blob `msgpack:"E,omitempty"`
+
+	Deliveries []Delivery `msgpack:"d,omitempty"`
+}
+
+// Format is how a message's body is read.
+type Format uint8
+
+const (
+	HL7 Format = iota
+	JSON
+	Raw
+)
+
+var formatNames = [...]string{"hl7", "json", "raw"}
+
+func (f Format) String() string { return formatNames[f] }
+
+// ParseFormat reverses String. What it does not know is Raw.
+func ParseFormat(name string) Format {
+	for f, known := range formatNames {
+		if known == name {
+			return Format(f)
+		}
+	}
+	return Raw
+}
+
+// Delivery is one output on its way to one destination.
+type Delivery struct {
+	Destination string `msgpack:"d"`
+	// N counts a message's deliveries to this destination from 1, across generations.
+	N       int    `msgpack:"n"`
+	Replays int    `msgpack:"g,omitempty"`
+	Status  Status `msgpack:"s"`
+	// Replaced is set once a later generation stands for this delivery.
+	Replaced bool `msgpack:"r,omitempty"`
+	// Blocking is set while a failed delivery holds up its queue.
+	Blocking    bool   `msgpack:"b,omitempty"`
+	Attempts    int    `msgpack:"a,omitempty"`
+	LastAttempt int64  `msgpack:"t,omitempty"`
+	Code        string `msgpack:"c,omitempty"`
+	// Order is the place in the queue: unless given, the commit that made the delivery.
+	Order uint64 `msgpack:"o,omitempty"`
+	// Part is the output's index in Parts or, without that, in the message's.
+	Part  int  `msgpack:"p,omitempty"`
+	Parts Blob `msgpack:"P,omitempty"`
+	Error Blob `msgpack:"E,omitempty"`
+}
+
+// KeySlot is where the message's keys are.
+func (m *Message) KeySlot() uint64 {
+	if m.Slot != 0 {
+		return m.Slot
+	}
+	return m.ID
+}
+
+// LastActive is when the clocks started.
+func (m *Message) LastActive() int64 { return max(m.Received, m.Active) }
+
+// Status follows from the outcome and the deliveries that are not replaced.
+func (m *Message) Status() Status {
+	var seen [len(statusNames)]bool
+	seen[m.Outcome] = true
+	for i := range m.Deliveries {
+		if d := &m.Deliveries[i]; !d.Replaced {
+			seen[d.Status] = true
+		}
+	}
+	for _, s := range [...]Status{Pending, Failed, Cleared, Delivered, Filtered} {
+		if seen[s] {
+			return s
+		}
+	}
+	return Stored
+}
+
+// Delivery finds a delivery by destination and number, or returns nil.
+func (m *Message) Delivery(destination string, n int) *Delivery {
+	for i := range m.Deliveries {
+		if d := &m.Deliveries[i]; d.N == n && d.Destination == destination {
+			return d
+		}
+	}
+	return nil
+}
+
+// Blobs yields each of the message's pointers that is set.
+func (m *Message) Blobs() iter.Seq[*Blob] {
+	return func(yield func(*Blob) bool) {
+		each := func(b *Blob) bool { return b.IsZero() || yield(b) }
+		ok := each(&m.Row) && each(&m.Fields) && each(&m.Parts) && each(&m.Error)
+		for i := 0; ok && i < len(m.Deliveries); i++ {
+			ok = each(&m.Deliveries[i].Parts) && each(&m.Deliveries[i].Error)
+		}
+	}
+}

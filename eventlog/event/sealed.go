@@ -1,0 +1,127 @@
+package event
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+// Secret is what the row key seals: all that must outlive content.
+type Secret struct {
+	Hash   []byte `msgpack:"h,omitempty"` // SHA-256 of the body as received
+	Tenant string `msgpack:"t,omitempty"`
+	Key    string `msgpack:"k,omitempty"`
+	Refs   []Ref  `msgpack:"r,omitempty"`
+	Clock  *int64 `msgpack:"c,omitempty"` // the retention rule's field
+	Hold   bool   `msgpack:"H,omitempty"`
+	// Request is the Idempotency-Key of a request, on its first message, and
+	// RequestSize the number of messages that it held.
+	Request     string `msgpack:"i,omitempty"`
+	RequestSize int    `msgpack:"n,omitempty"`
+}
+
+// Ref names a record of a channel.
+type Ref struct {
+	Channel string `msgpack:"c"`
+	Key     string `msgpack:"k"`
+}
+
+// Fields is what was read from a message, and what its transform noted.
+type Fields struct {
+	Values []Field `msgpack:"f,omitempty"`
+	// Meta is ctx.meta as JSON, if the transform touched it.
+	Meta []byte `msgpack:"m,omitempty"`
+}
+
+// Field is one field's values.
+type Field struct {
+	Name    string   `msgpack:"n"`
+	Values  []string `msgpack:"v"`
+	Indexed bool     `msgpack:"i,omitempty"`
+}
+
+// Get returns the values of one field.
+func (f Fields) Get(name string) []string {
+	for _, field := range f.Values {
+		if field.Name == name {
+			return field.Values
+		}
+	}
+	return nil
+}
+
+// Selector picks messages for a hold or a purge: all that is set must match.
+type Selector struct {
+	Message uint64 `msgpack:"m,omitempty"`
+	Channel string `msgpack:"c,omitempty"`
+	Tenant  string `msgpack:"t,omitempty"`
+	Where   []Term `msgpack:"w,omitempty"`
+}
+
+// Term asks for a field to have a value.
+type Term struct {
+	Field string `msgpack:"f"`
+	Value string `msgpack:"v"`
+}
+
+// Satisfy reports whether the fields meet every term.
+func (f Fields) Satisfy(terms []Term) bool {
+	return !slices.ContainsFunc(terms, func(t Term) bool { return !slices.Contains(f.Get(t.Field), t.Value) })
+}
+
+// Marshal encodes a value that is about to be sealed.
+func Marshal[T Secret | Fields | Selector](v *T) []byte {
+	data, _ := msgpack.Marshal(v) // these types always encode
+	return data
+}
+
+// Unmarshal reverses Marshal.
+func Unmarshal[T Secret | Fields | Selector](data []byte) (v T, err error) {
+	err = msgpack.Unmarshal(data, &v)
+	return v, err
+}
+
+// Bodies are packed as one codec byte and then, compressed together so that an
+// output costs little beside its input, each part's length and bytes.
+const codecS2 = 1
+
+var errParts = errors.New("the packed bodies cannot be read")
+
+// Pack compresses a body and its outputs.
+func Pack(parts [][]byte) []byte {
+	size := 0
+	for _, part := range parts {
+		size += binary.MaxVarintLen32 + len(part)
+	}
+	plain := scratch(size)
+	defer release(plain)
+	for _, part := range parts {
+		*plain = append(binary.AppendUvarint(*plain, uint64(len(part))), part...)
+	}
+	packed := scratch(s2.MaxEncodedLen(size))
+	defer release(packed)
+	block := s2.Encode((*packed)[:cap(*packed)], *plain)
+	return append(append(make([]byte, 0, 1+len(block)), codecS2), block...)
+}
+
+// Unpack reverses Pack.
+func Unpack(packed []byte) (parts [][]byte, err error) {
+	if len(packed) == 0 || packed[0] != codecS2 {
+		return nil, errParts
+	}
+	plain, err := s2.Decode(nil, packed[1:])
+	if err != nil {
+		return nil, errParts
+	}
+	for len(plain) > 0 {
+		size, n := binary.Uvarint(plain)
+		if n <= 0 || size > uint64(len(plain)-n) {
+			return nil, errParts
+		}
+		parts, plain = append(parts, plain[n:][:size:size]), plain[n+int(size):]
+	}
+	return parts, nil
+}

@@ -1,0 +1,57 @@
+package keys
+
+import (
+	"crypto/cipher"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"golang.org/x/crypto/chacha20poly1305"
+)
+
+// Key seals one part of one message.
+type Key [chacha20poly1305.KeySize]byte
+
+// Kind picks one of a slot's two keys.
+type Kind uint8
+
+const (
+	// Content seals bodies, outputs, error texts and fields.
+	Content Kind = iota
+	// Row seals what must outlive content.
+	Row
+)
+
+// Pair is a slot's keys, by Kind.
+type Pair [2]Key
+
+// ErrUnsealable means that sealed bytes are damaged, or are not this key's.
+var ErrUnsealable = errors.New("sealed data does not open under its key")
+
+// Seal appends a nonce and then plain, encrypted and bound to id, to dst.
+func (k *Key) Seal(dst []byte, id uint64, plain []byte) []byte {
+	start := len(dst)
+	dst = slices.Grow(dst, chacha20poly1305.NonceSizeX+len(plain)+chacha20poly1305.Overhead)
+	dst = dst[:start+chacha20poly1305.NonceSizeX]
+	_, _ = rand.Read(dst[start:]) // never fails
+	return k.aead().Seal(dst, dst[start:], plain, binary.BigEndian.AppendUint64(nil, id))
+}
+
+// Open reverses Seal.
+func (k *Key) Open(id uint64, sealed []byte) ([]byte, error) {
+	if len(sealed) < chacha20poly1305.NonceSizeX {
+		return nil, ErrUnsealable
+	}
+	nonce, rest := sealed[:chacha20poly1305.NonceSizeX], sealed[chacha20poly1305.NonceSizeX:]
+	plain, err := k.aead().Open(nil, nonce, rest, binary.BigEndian.AppendUint64(nil, id))
+	if err != nil {
+		return nil, ErrUnsealable
+	}
+	return plain, nil
+}
+
+func (k *Key) aead() cipher.AEAD {
+	aead, _ := chacha20poly1305.NewX(k[:]) // fails only on a key of another size
+	return aead
+}

@@ -1,0 +1,28 @@
+package eventlog
+
+import (
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+)
+
+// serverLog passes on the embedded server's errors, and keeps a fatal one for
+// the caller, since the server reports a failed start in no other way.
+type serverLog struct {
+	log     *slog.Logger
+	failure atomic.Pointer[error]
+}
+
+func (s *serverLog) Fatalf(format string, args ...any) {
+	err := fmt.Errorf(format, args...)
+	s.failure.CompareAndSwap(nil, &err)
+}
+
+func (s *serverLog) Errorf(format string, args ...any) {
+	s.log.Warn("jetstream", "error", fmt.Sprintf(format, args...))
+}
+
+func (*serverLog) Warnf(string, ...any)   {}
+func (*serverLog) Noticef(string, ...any) {}
+func (*serverLog) Debugf(string, ...any)  {}
+func (*serverLog) Tracef(string, ...any)  {}

@@ -1,0 +1,267 @@
+package projections
+
+import (
+	"slices"
+
+	"ebb/eventlog/event"
+	"ebb/eventlog/keys"
+)
+
+// batch is the commits that have been applied in memory but are not yet in the file.
+type batch struct {
+	rows map[uint64]*change
+	// linked finds rows by their Key and Links tags, which decisions need before a flush.
+	linked  map[keys.Tag][]uint64
+	entries []entry
+	doomed  []keys.Erasure
+	// stateChanged is set when the checkpoint's maps must be written.
+	stateChanged bool
+	commits      int
+}
+
+// change is a row as the file has it and as it is now; either may be nil.
+type change struct{ old, now *Row }
+
+func newBatch(rows int) *batch {
+	return &batch{rows: make(map[uint64]*change, rows), linked: map[keys.Tag][]uint64{}}
+}
+
+// applier applies one commit. Events are facts: it checks nothing, reads no
+// configuration and no clock, and ignores an event for a row that is absent.
+type applier struct {
+	*Store
+	commit *event.Commit
+	file   lazyView
+	err    error
+}
+
+// apply takes in a commit. The caller holds mu.
+func (s *Store) apply(c *event.Commit) (err error) {
+	a := applier{Store: s, commit: c, file: lazyView{store: s}}
+	defer a.file.close()
+	defer catchDamage(&err)()
+	visible := false
+	for _, e := range c.Events {
+		switch e := e.(type) {
+		case *event.Audited:
+			a.fail(s.applyEntry(e.Line))
+		case *event.Forwarded:
+			a.applyState(e)
+		default:
+			if visible = true; !a.applyRow(e) {
+				a.applyState(e)
+			}
+		}
+		if a.err != nil {
+			return a.err
+		}
+	}
+	if visible {
+		s.visible = c.End.Seq
+	}
+	s.open.commits++
+	s.cursor.Position, s.cursor.At = c.End, c.At
+	return nil
+}
+
+func (a *applier) fail(err error) {
+	if a.err == nil {
+		a.err = err
+	}
+}
+
+func (a *applier) applyRow(e event.Event) bool {
+	at := a.commit.At
+	switch e := e.(type) {
+	case *event.Received:
+		a.state.NextID = max(a.state.NextID, e.ID+1)
+		a.insert((*event.Message)(e))
+		a.supersede(e.Supersedes)
+	case *event.Carried:
+		a.insert((*event.Message)(e))
+	case *event.Restored:
+		if old := a.get(e.Message.ID); old != nil {
+			a.doom(old.KeySlot(), true)
+		}
+		a.state.NextID = max(a.state.NextID, e.Message.ID+1)
+		a.state.NextSlot = max(a.state.NextSlot, e.Message.Slot+1)
+		a.insert(&e.Message)
+		a.supersede(e.Message.Supersedes)
+	case *event.Derived:
+		a.update(e.ID, func(r *Row) {
+			r.Row, r.Unparsed, r.Pins = a.here(e.Row), e.Unparsed, e.Pins
+			a.fail(a.deriveRow(a.commit, r))
+			a.setFields(r, e.Fields)
+		})
+	case *event.Attempted:
+		a.update(e.ID, func(r *Row) {
+			if d := r.Delivery(e.Destination, e.N); d != nil {
+				r.Active, d.LastAttempt, d.Attempts = at, at, d.Attempts+1
+				d.Status, d.Blocking, d.Code = e.Status, e.Blocking, e.Code
+				if !e.Error.IsZero() {
+					d.Error = a.here(e.Error)
+				}
+			}
+		})
+	case *event.Replayed:
+		a.update(e.ID, func(r *Row) { a.replay(r, e) })
+	case *event.GivenUp:
+		a.update(e.ID, func(r *Row) { giveUp(r, e.Destination, at) })
+	case *event.ContentDropped:
+		for _, id := range e.IDs {
+			a.update(id, func(r *Row) {
+				dropContent(r, at)
+				a.doom(r.KeySlot(), false)
+			})
+		}
+	case *event.Deleted:
+		for _, id := range slices.Concat(e.IDs, e.Hidden) {
+			if r := a.get(id); r != nil {
+				a.set(id, r, nil)
+				a.doom(r.KeySlot(), true)
+			}
+		}
+	case *event.Archived: // on record for whoever checks the log; it changes no row
+	default:
+		return false
+	}
+	return true
+}
+
+func (a *applier) insert(m *event.Message) {
+	r := &Row{Message: *m, Born: a.commit.Seq}
+	for b := range r.Blobs() {
+		*b = a.here(*b)
+	}
+	a.enqueue(r.Deliveries)
+	a.fail(a.deriveRow(a.commit, r))
+	a.fail(a.deriveTags(a.commit, r))
+	var old *Row
+	if m.ID <= a.cursor.Highest {
+		old = a.get(m.ID)
+	}
+	a.cursor.Highest = max(a.cursor.Highest, m.ID)
+	a.set(m.ID, old, r)
+}
+
+func (a *applier) supersede(id uint64) {
+	if id != 0 {
+		a.update(id, func(r *Row) { r.Superseded = a.commit.At })
+	}
+}
+
+func (a *applier) enqueue(deliveries []event.Delivery) {
+	for i := range deliveries {
+		if d := &deliveries[i]; d.Order == 0 {
+			d.Order = a.commit.Seq
+		}
+	}
+}
+
+func (a *applier) setFields(r *Row, b event.Blob) {
+	if !b.IsZero() {
+		r.Fields = a.here(b)
+		a.fail(a.deriveTags(a.commit, r))
+	}
+}
+
+func (a *applier) replay(r *Row, e *event.Replayed) {
+	r.Active, r.Replays, r.Outcome, r.Error = a.commit.At, r.Replays+1, e.Outcome, a.here(e.Error)
+	for i := range r.Deliveries {
+		if d := &r.Deliveries[i]; e.Destination == "" || e.Destination == d.Destination {
+			d.Replaced, d.Blocking = true, false
+		}
+	}
+	for _, d := range e.Deliveries {
+		d.Parts = a.here(d.Parts)
+		r.Deliveries = append(r.Deliveries, d)
+	}
+	a.enqueue(r.Deliveries)
+	a.setFields(r, e.Fields)
+}
+
+func giveUp(r *Row, destination string, at int64) {
+	r.Active = at
+	if r.Outcome == event.Failed && destination == "" {
+		r.Outcome = event.Cleared
+	}
+	for i := range r.Deliveries {
+		d := &r.Deliveries[i]
+		if !d.Replaced && (d.Status == event.Pending || d.Status == event.Failed) && (destination == "" || destination == d.Destination) {
+			d.Status, d.Blocking = event.Cleared, false
+		}
+	}
+}
+
+func dropContent(r *Row, at int64) {
+	secret := r.Row
+	for b := range r.Blobs() {
+		*b = event.Blob{}
+	}
+	r.Row, r.Tags, r.Dropped = secret, nil, at
+}
+
+// here completes a pointer into the commit being applied.
+func (a *applier) here(b event.Blob) event.Blob {
+	if !b.IsZero() {
+		b.Seq = a.commit.Seq
+	}
+	return b
+}
+
+func (a *applier) doom(slot uint64, whole bool) {
+	a.open.doomed = append(a.open.doomed, keys.Erasure{Slot: slot, Whole: whole})
+}
+
+func (a *applier) get(id uint64) *Row {
+	if r, ok := a.unflushed(id); ok {
+		return r
+	}
+	r, err := a.file.row(id)
+	a.fail(err)
+	return r
+}
+
+// unflushed returns a row's state if it is newer than the file's. The caller holds mu.
+func (s *Store) unflushed(id uint64) (*Row, bool) {
+	for _, b := range [...]*batch{s.open, s.flushing} {
+		if b != nil {
+			if c := b.rows[id]; c != nil {
+				return c.now, true
+			}
+		}
+	}
+	return nil, false
+}
+
+func (a *applier) update(id uint64, edit func(*Row)) {
+	if old := a.get(id); old != nil {
+		r := *old
+		r.Deliveries, r.Version = slices.Clone(r.Deliveries), r.Version+1
+		edit(&r)
+		a.set(id, old, &r)
+	}
+}
+
+func (a *applier) set(id uint64, old, now *Row) {
+	if c := a.open.rows[id]; c != nil {
+		c.now = now
+	} else {
+		a.open.rows[id] = &change{old, now}
+	}
+	if now == nil {
+		return
+	}
+	link := func(tag keys.Tag) {
+		if old == nil || !old.has(tag) {
+			a.open.linked[tag] = append(a.open.linked[tag], id)
+			a.known.add(tag)
+		}
+	}
+	if now.Key != (keys.Tag{}) {
+		link(now.Key)
+	}
+	for _, tag := range now.Links {
+		link(tag)
+	}
+}

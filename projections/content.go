@@ -1,0 +1,149 @@
+package projections
+
+import (
+	"errors"
+	"fmt"
+
+	"ebb/eventlog"
+	"ebb/eventlog/event"
+	"ebb/eventlog/keys"
+)
+
+// ErrGone means that what was asked for was dropped or deleted.
+var ErrGone = errors.New("the content is gone")
+
+// unseal reads one of a row's blobs from the log. The zero blob gives nil.
+// Compaction may move a blob after its row was read, so a failure is tried
+// again on the row as it is now.
+func (s *Store) unseal(r *Row, kind keys.Kind, pick func(*Row) event.Blob) ([]byte, error) {
+	for {
+		blob := pick(r)
+		if blob.IsZero() {
+			return nil, nil
+		}
+		plain, err := s.unsealBlob(r, kind, blob)
+		if err == nil {
+			return plain, nil
+		}
+		if err := s.Applied(); err != nil {
+			return nil, err
+		}
+		now, rowErr := s.Row(r.ID)
+		switch {
+		case rowErr != nil:
+			return nil, rowErr
+		case now == nil || now.Slot != r.Slot || pick(now).IsZero():
+			return nil, ErrGone
+		case pick(now) == blob && (keys.IsLost(err) || errors.Is(err, keys.ErrUnsealable)):
+			return nil, &eventlog.DamageError{Path: fmt.Sprintf("message %d", r.ID), Cause: err.Error()}
+		case pick(now) == blob:
+			return nil, err
+		}
+		r = now
+	}
+}
+
+func (s *Store) unsealBlob(r *Row, kind keys.Kind, blob event.Blob) ([]byte, error) {
+	key, err := s.log.Keys.Get(r.KeySlot(), kind)
+	if err != nil {
+		return nil, err
+	}
+	sealed, err := s.log.Read(blob)
+	if err != nil {
+		return nil, err
+	}
+	return key.Open(r.ID, sealed)
+}
+
+func unsealValue[T event.Secret | event.Fields](s *Store, r *Row, kind keys.Kind, pick func(*Row) event.Blob) (v T, err error) {
+	plain, err := s.unseal(r, kind, pick)
+	if plain == nil {
+		return v, err
+	}
+	return event.Unmarshal[T](plain)
+}
+
+// Secret returns what a row keeps under its row key.
+func (s *Store) Secret(r *Row) (event.Secret, error) {
+	return unsealValue[event.Secret](s, r, keys.Row, func(r *Row) event.Blob { return r.Row })
+}
+
+// Fields returns a row's fields: none once its content is dropped.
+func (s *Store) Fields(r *Row) (event.Fields, error) {
+	return unsealValue[event.Fields](s, r, keys.Content, func(r *Row) event.Blob { return r.Fields })
+}
+
+// Content reads the bodies and error texts of one row, each blob once.
+type Content struct {
+	store *Store
+	row   *Row
+	parts map[event.Blob][][]byte
+}
+
+// Content returns a reader of a row's content.
+func (s *Store) Content(r *Row) *Content { return &Content{store: s, row: r} }
+
+func (c *Content) part(index int, pick func(*Row) event.Blob) ([]byte, error) {
+	parts, ok := c.parts[pick(c.row)]
+	if !ok {
+		packed, err := c.store.unseal(c.row, keys.Content, pick)
+		if err == nil && packed == nil {
+			err = ErrGone
+		}
+		if err != nil {
+			return nil, err
+		}
+		if parts, err = event.Unpack(packed); err != nil {
+			return nil, err
+		}
+		if c.parts == nil {
+			c.parts = map[event.Blob][][]byte{}
+		}
+		c.parts[pick(c.row)] = parts
+	}
+	if index >= len(parts) {
+		return nil, &eventlog.DamageError{Path: fmt.Sprintf("message %d", c.row.ID), Cause: "an output is missing"}
+	}
+	return parts[index], nil
+}
+
+// Body returns the bytes that were received.
+func (c *Content) Body() ([]byte, error) {
+	return c.part(0, func(r *Row) event.Blob { return r.Parts })
+}
+
+// Output returns what one of the row's deliveries sends.
+func (c *Content) Output(d *event.Delivery) ([]byte, error) {
+	return c.part(d.Part, func(r *Row) event.Blob {
+		if now := r.Delivery(d.Destination, d.N); now != nil && !now.Parts.IsZero() {
+			return now.Parts
+		}
+		return r.Parts
+	})
+}
+
+// Error returns the last error text of a delivery or, given nil, of the message.
+func (c *Content) Error(d *event.Delivery) (string, error) {
+	text, err := c.store.unseal(c.row, keys.Content, func(r *Row) event.Blob {
+		if d == nil {
+			return r.Error
+		} else if now := r.Delivery(d.Destination, d.N); now != nil {
+			return now.Error
+		}
+		return event.Blob{}
+	})
+	return string(text), err
+}
+
+// Selector opens the selector of a hold or a purge.
+func (s *Store) Selector(sealed event.Sealed) (event.Selector, error) {
+	key, err := s.log.Keys.Get(sealed.Slot, keys.Row)
+	if err != nil {
+		return event.Selector{}, err
+	}
+	plain, err := key.Open(sealed.Slot, sealed.Selector)
+	if err != nil {
+		return event.Selector{}, err
+	}
+	return event.Unmarshal[event.Selector](plain)
+}

@@ -1,0 +1,153 @@
+package projections
+
+import (
+	"encoding/binary"
+	"maps"
+
+	bolt "go.etcd.io/bbolt"
+
+	"ebb/eventlog/event"
+)
+
+// Totals counts one channel's rows.
+type Totals struct {
+	// ByStatus leaves out hidden rows, which Hidden counts.
+	ByStatus [event.DryRun]int64
+	Hidden   int64
+	Rows     int64
+
+	Dropped, Unparsed, Unreadable int64
+	// Unclocked is the done, current rows with no time in the rule's field.
+	Unclocked int64
+	// Bytes is what the rows need of the log, and Size their bodies as received.
+	Bytes, Size int64
+	// Queued is the deliveries that wait, by destination.
+	Queued map[string]int64
+}
+
+func (t *Totals) add(o *Totals) {
+	for i, n := range o.ByStatus {
+		t.ByStatus[i] += n
+	}
+	t.Hidden, t.Rows, t.Dropped, t.Unparsed = t.Hidden+o.Hidden, t.Rows+o.Rows, t.Dropped+o.Dropped, t.Unparsed+o.Unparsed
+	t.Unreadable, t.Unclocked, t.Bytes, t.Size = t.Unreadable+o.Unreadable, t.Unclocked+o.Unclocked, t.Bytes+o.Bytes, t.Size+o.Size
+	t.Queued = own(t.Queued)
+	for name, n := range o.Queued {
+		t.Queued[name] += n
+	}
+	maps.DeleteFunc(t.Queued, func(_ string, n int64) bool { return n == 0 })
+}
+
+// spanSize is the ids that share a summary. A list or a count reads the
+// summaries, and then only the spans that can match.
+const spanSize = 1 << 12
+
+// hiddenShelf stands in a summary for the status of a hidden row.
+const hiddenShelf event.Status = 255
+
+type spanKey struct {
+	span    uint64
+	shelf   event.Status
+	channel string
+}
+
+func (k spanKey) encode() []byte {
+	return append(append(binary.BigEndian.AppendUint32(nil, uint32(k.span)), byte(k.shelf)), k.channel...)
+}
+
+// span is how many rows there are, and bounds on when they were received.
+type span struct{ count, first, last int64 }
+
+func decodeSpan(v []byte) span {
+	at := func(i int) int64 { return int64(binary.BigEndian.Uint64(v[8*i:])) }
+	return span{at(0), at(1), at(2)}
+}
+
+// merge adds s to what a bucket holds under key.
+func (s span) merge(b *bolt.Bucket, key []byte) error {
+	if v := b.Get(key); v != nil {
+		old := decodeSpan(v)
+		s = span{s.count + old.count, min(s.first, old.first), max(s.last, old.last)}
+	}
+	if s.count == 0 {
+		return b.Delete(key)
+	}
+	v := make([]byte, 0, 24)
+	for _, n := range [...]int64{s.count, s.first, s.last} {
+		v = binary.BigEndian.AppendUint64(v, uint64(n))
+	}
+	return b.Put(key, v)
+}
+
+func tally[K comparable](spans map[K]*span, key K, at, sign int64) {
+	if s := spans[key]; s != nil {
+		s.count, s.first, s.last = s.count+sign, min(s.first, at), max(s.last, at)
+	} else {
+		spans[key] = &span{sign, at, at}
+	}
+}
+
+func (x *indexer) count(r *Row, sign int64) {
+	t := x.totals[r.Channel]
+	if t == nil {
+		t = &Totals{Queued: map[string]int64{}}
+		x.totals[r.Channel] = t
+	}
+	when := func(is bool) int64 {
+		if is {
+			return sign
+		}
+		return 0
+	}
+	status := r.Status()
+	if r.Hidden() {
+		status, t.Hidden = hiddenShelf, t.Hidden+sign
+	} else {
+		t.ByStatus[status] += sign
+		t.Unclocked += when(!r.HasClock && status != event.Pending && status != event.Failed)
+	}
+	tally(x.spans, spanKey{r.ID / spanSize, status, r.Channel}, r.Received, sign)
+	t.Rows, t.Bytes, t.Size = t.Rows+sign, t.Bytes+sign*r.bytes(), t.Size+sign*r.Size
+	t.Dropped, t.Unparsed, t.Unreadable = t.Dropped+when(r.Dropped != 0), t.Unparsed+when(r.Unparsed), t.Unreadable+when(r.Unreadable)
+	for i := range r.Deliveries {
+		if d := &r.Deliveries[i]; queued(d) {
+			t.Queued[d.Destination] += sign
+		}
+	}
+}
+
+func (x *indexer) writeCounts(tx *bolt.Tx) error {
+	spans, totals := tx.Bucket(spanBucket), tx.Bucket(totalBucket)
+	for key, s := range x.spans {
+		if err := s.merge(spans, key.encode()); err != nil {
+			return err
+		}
+	}
+	for channel, change := range x.totals {
+		var t Totals
+		err := getValue(totals.Get([]byte(channel)), &t)
+		if t.add(change); err == nil && t.Rows == 0 {
+			err = totals.Delete([]byte(channel))
+		} else if err == nil {
+			err = putValue(totals, []byte(channel), &t)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Totals returns the counts of each channel that has a row, as of the last flush.
+func (s *Store) Totals() (all map[string]Totals, err error) {
+	err = s.view(func(tx *bolt.Tx) error {
+		all = map[string]Totals{}
+		return tx.Bucket(totalBucket).ForEach(func(k, v []byte) error {
+			var t Totals
+			err := getValue(v, &t)
+			all[string(k)] = t
+			return err
+		})
+	})
+	return all, err
+}

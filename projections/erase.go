@@ -1,0 +1,187 @@
+package projections
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"ebb/eventlog/crash"
+	"ebb/eventlog/keys"
+)
+
+const (
+	// eraseEvery gathers the erasures that nobody waits for, such as drops after delivery.
+	eraseEvery = time.Second
+	// shrinkAbove is the free space below which the file is not worth writing anew.
+	shrinkAbove = 4 << 20
+)
+
+func (s *Store) eraseLoop() {
+	for {
+		select {
+		case <-s.condemned:
+		case <-s.closing:
+			return
+		}
+		select {
+		case <-time.After(eraseEvery):
+		case <-s.closing:
+			return
+		}
+		if err := s.erase(false); err != nil {
+			s.options.Log.Error("keys are still to be destroyed", "error", err)
+			signal(s.condemned)
+		}
+	}
+}
+
+// Erase returns once nothing in the data folder opens, or tags, what the
+// commits so far removed. It also gives back the file's space if most is free.
+func (s *Store) Erase() error {
+	if err := s.Flushed(); err != nil {
+		return err
+	}
+	return s.erase(true)
+}
+
+// HoldErasure keeps every key in place until release is called.
+func (s *Store) HoldErasure() (release func()) {
+	s.erasing.Lock()
+	return s.erasing.Unlock
+}
+
+// erase destroys the doomed keys, then clears the pages that held their rows,
+// and only then strikes them off the list: a stop repeats the work.
+func (s *Store) erase(mayShrink bool) (err error) {
+	s.erasing.Lock()
+	defer s.erasing.Unlock()
+	var erasures []keys.Erasure
+	var serials [][]byte
+	var from *bolt.DB
+	err = s.view(func(tx *bolt.Tx) error {
+		erasures, serials, from = nil, nil, tx.DB()
+		return tx.Bucket(doomedBucket).ForEach(func(k, v []byte) error {
+			var packed []uint64
+			err := getValue(v, &packed)
+			for _, n := range packed {
+				erasures = append(erasures, keys.Erasure{Slot: n >> 1, Whole: n&1 == 1})
+			}
+			serials = append(serials, bytes.Clone(k))
+			return err
+		})
+	})
+	if err == nil && len(serials) > 0 {
+		err = s.log.Keys.Destroy(erasures)
+	}
+	if err != nil || len(serials) == 0 && !mayShrink {
+		return err
+	}
+
+	s.writer.Lock()
+	defer s.writer.Unlock()
+	rebuilt := from != s.db // meanwhile, and so with a list of its own
+	// A shrink that fails, for want of space, leaves the pages to be cleared in place.
+	if shrunk := mayShrink && s.mostlyFree() && s.shrink() == nil; !shrunk && len(serials) > 0 {
+		if err := s.scrub(); err != nil {
+			return err
+		}
+	}
+	if len(serials) == 0 || rebuilt {
+		return nil
+	}
+	crash.At("projection.scrubbed")
+	defer catchDamage(&err)()
+	return s.db.Update(func(tx *bolt.Tx) (err error) {
+		for _, serial := range serials {
+			err = errors.Join(err, tx.Bucket(doomedBucket).Delete(serial))
+		}
+		return err
+	})
+}
+
+func (s *Store) mostlyFree() bool {
+	stats := s.db.Stats()
+	free := int64(stats.FreePageN+stats.PendingPageN) * int64(os.Getpagesize())
+	info, err := os.Stat(s.path)
+	return err == nil && free > shrinkAbove && free > info.Size()/2
+}
+
+// shrink copies what is live to a new file. The caller holds writer.
+func (s *Store) shrink() (err error) {
+	scratch, err := openFile(s.scratchPath(), true)
+	if err != nil {
+		return err
+	}
+	err = func() (err error) {
+		defer catchDamage(&err)()
+		return bolt.Compact(scratch, s.db, 4<<20)
+	}()
+	if err != nil {
+		return errors.Join(err, scratch.Close(), os.Remove(s.scratchPath()))
+	}
+	crash.At("projection.shrunk")
+	return s.adopt(scratch)
+}
+
+// scrub writes zeros over every free page, since bbolt leaves deleted keys in
+// them. The caller holds writer.
+func (s *Store) scrub() error {
+	// Readers that began before the last flush may still be in pages that it freed.
+	s.readers.Lock()
+	s.readers.Unlock() //nolint:staticcheck // the point is to wait for them
+	file, err := os.OpenFile(s.path, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	z := zeroer{file: file, buf: make([]byte, 256<<10)}
+	err = s.viewOnce(func(tx *bolt.Tx) error {
+		size := int64(s.db.Info().PageSize)
+		run := int64(0) // where the free pages just passed begin
+		for at := 2 * size; at <= tx.Size(); at += size {
+			page, err := tx.Page(int(at / size))
+			if err != nil {
+				return err
+			}
+			switch free := page != nil && page.Type == "free"; {
+			case free && run == 0:
+				run = at
+			case !free && run != 0:
+				z.clear(run, at)
+				run = 0
+			}
+		}
+		// Past the last page lies only what a write that was cut short left there.
+		if info, err := file.Stat(); err != nil {
+			return err
+		} else if !s.tailClean {
+			z.clear(tx.Size(), info.Size())
+		}
+		return z.err
+	})
+	if err == nil {
+		err = file.Sync()
+	}
+	s.tailClean = err == nil
+	return err
+}
+
+type zeroer struct {
+	file *os.File
+	buf  []byte
+	err  error
+}
+
+// clear zeroes a stretch of the file, writing only where it is not zero already.
+func (z *zeroer) clear(from, to int64) {
+	for ; from < to && z.err == nil; from += int64(len(z.buf)) {
+		chunk := z.buf[:min(int64(len(z.buf)), to-from)]
+		if _, z.err = z.file.ReadAt(chunk, from); z.err == nil && bytes.Count(chunk, []byte{0}) != len(chunk) {
+			clear(chunk)
+			_, z.err = z.file.WriteAt(chunk, from)
+		}
+	}
+}

@@ -1,0 +1,144 @@
+package projections
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/vmihailenco/msgpack/v5"
+	bolt "go.etcd.io/bbolt"
+)
+
+// version changes whenever the file's layout does. A file of another version is rebuilt.
+const version = 1
+
+// The buckets, and their keys.
+var (
+	metaBucket      = []byte("meta")       // cursorKey, stateKey
+	rowBucket       = []byte("rows")       // id
+	spanBucket      = []byte("spans")      // id/spanSize | shelf | channel
+	totalBucket     = []byte("totals")     // channel
+	clockBucket     = []byte("clocks")     // channel 0 | class | time | id
+	queueBucket     = []byte("queues")     // channel 0 | destination 0 | order | id | n
+	tagBucket       = []byte("tags")       // id/tagSpan | tag | id%tagSpan
+	doomedBucket    = []byte("doomed")     // a serial number: keys still to destroy
+	entryBucket     = []byte("entries")    // audit id
+	entryTermBucket = []byte("entryTerms") // term | audit id
+	entrySpanBucket = []byte("entrySpans") // audit id/entrySpan
+	buckets         = [][]byte{metaBucket, rowBucket, spanBucket, totalBucket, clockBucket, queueBucket, tagBucket, doomedBucket, entryBucket, entryTermBucket, entrySpanBucket}
+	cursorKey       = []byte("cursor")
+	stateKey        = []byte("state")
+)
+
+var errDamaged = errors.New("the projections are damaged")
+
+// catchDamage turns a panic into errDamaged, which is how bbolt meets a bad
+// page. Use it as `defer catchDamage(&err)()`.
+func catchDamage(err *error) func() {
+	before := debug.SetPanicOnFault(true)
+	return func() {
+		debug.SetPanicOnFault(before)
+		if cause := recover(); cause != nil {
+			// The cause can quote a key, which may be a tag.
+			*err = fmt.Errorf("%w (%T)", errDamaged, cause)
+		}
+	}
+}
+
+// openFile opens or creates a projections file. A scratch file is not flushed as it is written.
+func openFile(path string, scratch bool) (db *bolt.DB, err error) {
+	defer catchDamage(&err)()
+	db, err = bolt.Open(path, 0o600, &bolt.Options{
+		// Mapped large, so that growing the file never waits for readers.
+		InitialMmapSize: 16 << 30,
+		FreelistType:    bolt.FreelistMapType,
+		NoSync:          scratch, NoGrowSync: scratch,
+	})
+	if err == nil {
+		db.AllocSize = 2 << 20
+	}
+	return db, err
+}
+
+func idKey(id uint64) []byte { return binary.BigEndian.AppendUint64(make([]byte, 0, 8), id) }
+
+// putValue stores a value with a checksum.
+func putValue[T any](b *bolt.Bucket, key []byte, v *T) error {
+	data, err := msgpack.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return b.Put(key, binary.BigEndian.AppendUint32(data, checksum(0, data)))
+}
+
+// getValue reverses putValue. With no data it leaves v as it is.
+func getValue[T any](data []byte, v *T) error {
+	if data == nil {
+		return nil
+	}
+	end := len(data) - 4
+	if end < 0 || binary.BigEndian.Uint32(data[end:]) != checksum(0, data[:end]) || msgpack.Unmarshal(data[:end], v) != nil {
+		return errDamaged
+	}
+	return nil
+}
+
+// view reads the file. If that is damaged, it is rebuilt and read again, so
+// read must start afresh each time. read must call nothing that takes mu.
+func (s *Store) view(read func(*bolt.Tx) error) error {
+	err := s.viewOnce(read)
+	if errors.Is(err, errDamaged) && s.heal(err) == nil {
+		err = s.viewOnce(read)
+	}
+	return err
+}
+
+func (s *Store) viewOnce(read func(*bolt.Tx) error) (err error) {
+	s.readers.RLock()
+	defer s.readers.RUnlock()
+	defer catchDamage(&err)()
+	return s.db.View(read)
+}
+
+func readRow(rows *bolt.Bucket, id uint64) (*Row, error) {
+	data := rows.Get(idKey(id))
+	if data == nil {
+		return nil, nil
+	}
+	return decodeRow(id, data)
+}
+
+// lazyView opens a read transaction when a row is first needed.
+type lazyView struct {
+	store *Store
+	tx    *bolt.Tx
+	rows  *bolt.Bucket
+}
+
+func (v *lazyView) row(id uint64) (_ *Row, err error) {
+	if v.tx == nil {
+		v.store.readers.RLock()
+		if v.tx, err = v.store.db.Begin(false); err != nil {
+			v.store.readers.RUnlock()
+			return nil, err
+		}
+		v.rows = v.tx.Bucket(rowBucket)
+	}
+	return readRow(v.rows, id)
+}
+
+func (v *lazyView) close() {
+	if v.tx != nil {
+		_ = v.tx.Rollback()
+		v.store.readers.RUnlock()
+	}
+}
+
+// seekBelow moves a cursor to the last key before key.
+func seekBelow(c *bolt.Cursor, key []byte) (k, v []byte) {
+	if k, _ = c.Seek(key); k == nil {
+		return c.Last()
+	}
+	return c.Prev()
+}

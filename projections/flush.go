@@ -1,0 +1,196 @@
+package projections
+
+import (
+	"encoding/binary"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"ebb/eventlog/crash"
+	"ebb/eventlog/event"
+)
+
+const (
+	// flushEvery is how long commits gather under load, unless a query waits.
+	flushEvery = 40 * time.Millisecond
+	// maxTrail is the rows and entries that may be unflushed before receiving waits.
+	maxTrail = 16384
+)
+
+// flushLoop writes batches to the file until the store closes.
+func (s *Store) flushLoop() {
+	pause := time.NewTimer(0)
+	for {
+		select {
+		case <-s.dirty:
+		case <-s.urgent:
+		case <-s.closing:
+			return
+		}
+		err := s.flush()
+		pause.Reset(flushEvery)
+		urgent := s.urgent
+		if errors.Is(err, errDamaged) {
+			go func() { _ = s.heal(err) }()
+		}
+		if err != nil {
+			pause.Reset(time.Second)
+			urgent = nil
+			signal(s.dirty)
+		}
+		select {
+		case <-pause.C:
+		case <-urgent:
+			signal(s.dirty)
+		case <-s.closing:
+			return
+		}
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// snapshot is what a flush writes beside its batch.
+type snapshot struct {
+	cursor cursor
+	state  *event.Checkpoint
+}
+
+// flush writes all that is applied. A batch that fails is kept for the next try.
+func (s *Store) flush() error {
+	s.writer.Lock()
+	defer s.writer.Unlock()
+	s.mu.Lock()
+	if s.flushing != nil {
+		signal(s.dirty)
+	} else if s.applyErr != nil || s.open.commits == 0 && len(s.open.entries) == 0 {
+		s.mu.Unlock()
+		return nil
+	} else {
+		s.flushing, s.open = s.open, newBatch(len(s.open.rows))
+		s.cursor.NextID, s.cursor.NextSlot = s.state.NextID, s.state.NextSlot
+		if s.snapshot = (snapshot{cursor: s.cursor}); s.flushing.stateChanged {
+			state := cloneState(&s.state)
+			s.snapshot.state = &state
+		}
+		s.moved.Broadcast()
+	}
+	b, snap := s.flushing, s.snapshot
+	s.mu.Unlock()
+
+	x, err := s.write(b, snap)
+	crash.At("projection")
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.moved.Broadcast()
+	if s.flushErr = err; err != nil {
+		s.tailClean = false
+		return err
+	}
+	s.flushing, s.flushed = nil, snap.cursor.Position.Seq
+	if len(b.doomed) > 0 {
+		signal(s.condemned)
+	}
+	for topic, watchers := range s.watchers {
+		if t := x.totals[topic.channel]; topic == auditTopic && len(b.entries) > 0 || t != nil && t.touched(topic.destination) {
+			for _, c := range watchers {
+				signal(c)
+			}
+		}
+	}
+	return nil
+}
+
+// touched reports whether a change to the totals involved a destination's queue, or with "" any row.
+func (t *Totals) touched(destination string) bool {
+	_, ok := t.Queued[destination]
+	return ok || destination == ""
+}
+
+func (s *Store) write(b *batch, snap snapshot) (x *indexer, err error) {
+	defer catchDamage(&err)()
+	x = &indexer{spans: map[spanKey]*span{}, totals: map[string]*Totals{}}
+	return x, s.db.Update(func(tx *bolt.Tx) error {
+		rows := tx.Bucket(rowBucket)
+		rows.FillPercent = 0.95
+		var arena []byte
+		for _, id := range slices.Sorted(maps.Keys(b.rows)) {
+			c := b.rows[id]
+			x.change(c)
+			var err error
+			if c.now != nil {
+				if cap(arena)-len(arena) < 512 {
+					arena = make([]byte, 0, 64<<10)
+				}
+				arena = c.now.encode(arena[len(arena):])
+				err = rows.Put(idKey(id), arena)
+			} else if c.old != nil {
+				err = rows.Delete(idKey(id))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if err := errors.Join(x.write(tx), writeEntries(tx, b.entries), writeDoomed(tx, b)); err != nil {
+			return err
+		}
+		meta := tx.Bucket(metaBucket)
+		if snap.state != nil {
+			if err := errors.Join(pruneEntries(tx, snap.state.AuditPruned), putValue(meta, stateKey, snap.state)); err != nil {
+				return err
+			}
+		}
+		return putValue(meta, cursorKey, &snap.cursor)
+	})
+}
+
+// writeDoomed notes keys to destroy in the transaction that drops their rows,
+// so that a stop cannot come between the two.
+func writeDoomed(tx *bolt.Tx, b *batch) error {
+	if len(b.doomed) == 0 {
+		return nil
+	}
+	var packed []uint64
+	for _, e := range b.doomed {
+		if packed = append(packed, e.Slot<<1); e.Whole {
+			packed[len(packed)-1]++
+		}
+	}
+	doomed := tx.Bucket(doomedBucket)
+	serial, err := doomed.NextSequence()
+	if err != nil {
+		return err
+	}
+	return putValue(doomed, binary.BigEndian.AppendUint64(nil, serial), &packed)
+}
+
+// topic is what a watcher waits for: a channel's rows, one of its queues, or audit entries.
+type topic struct{ channel, destination string }
+
+var auditTopic = topic{}
+
+// Watch returns a channel that is signalled when a flush changes a channel's
+// queue for a destination, or with destination "" any of its rows.
+func (s *Store) Watch(channel, destination string) (changed <-chan struct{}, stop func()) {
+	t, c := topic{channel, destination}, make(chan struct{}, 1)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watchers[t] = append(s.watchers[t], c)
+	return c, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.watchers[t] = slices.DeleteFunc(s.watchers[t], func(other chan struct{}) bool { return other == c })
+	}
+}
+
+// WatchAudit is Watch for new audit entries.
+func (s *Store) WatchAudit() (changed <-chan struct{}, stop func()) { return s.Watch("", "") }

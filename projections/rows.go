@@ -1,0 +1,279 @@
+package projections
+
+import (
+	"bytes"
+	"encoding/binary"
+	"iter"
+	"math"
+	"slices"
+
+	bolt "go.etcd.io/bbolt"
+
+	"ebb/eventlog/event"
+	"ebb/eventlog/keys"
+)
+
+// Row returns a message as far as it is applied, or nil.
+func (s *Store) Row(id uint64) (*Row, error) {
+	rows, err := s.RowsByID([]uint64{id})
+	if err != nil {
+		return nil, err
+	}
+	return rows[0], nil
+}
+
+// RowsByID is Row for several. An absent one is nil.
+func (s *Store) RowsByID(ids []uint64) ([]*Row, error) {
+	rows := make([]*Row, len(ids))
+	var rest []int
+	s.mu.Lock()
+	for i, id := range ids {
+		var ok bool
+		if rows[i], ok = s.unflushed(id); !ok {
+			rest = append(rest, i)
+		}
+	}
+	s.mu.Unlock()
+	if len(rest) == 0 {
+		return rows, nil
+	}
+	return rows, s.view(func(tx *bolt.Tx) (err error) {
+		bucket := tx.Bucket(rowBucket)
+		for _, i := range rest {
+			if rows[i], err = readRow(bucket, ids[i]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Filter picks rows. All that is set must match.
+type Filter struct {
+	// Channels, unless nil, is the channels to look in.
+	Channels []string
+	// Statuses, unless nil, is the statuses to look for.
+	Statuses []event.Status
+	// Since and Until bound the time of receipt; both ends are included.
+	Since, Until int64
+	// Tags must all be on the row. The first should be the rarest.
+	Tags []keys.Tag
+	// Before leaves out this id and those above it.
+	Before uint64
+	// Hidden includes the superseded versions of records.
+	Hidden      bool
+	OldestFirst bool
+}
+
+func (f *Filter) during(first, last int64) bool {
+	return (f.Since == 0 || last >= f.Since) && (f.Until == 0 || first <= f.Until)
+}
+
+func (f *Filter) inChannel(channel []byte) bool {
+	return f.Channels == nil || slices.ContainsFunc(f.Channels, func(c string) bool { return c == string(channel) })
+}
+
+func (f *Filter) onShelf(shelf event.Status) bool {
+	if shelf == hiddenShelf {
+		return f.Hidden && f.Statuses == nil
+	}
+	return f.Statuses == nil || slices.Contains(f.Statuses, shelf)
+}
+
+// take decodes a stored row if it matches.
+func (f *Filter) take(id uint64, data []byte) (*Row, error) {
+	if data == nil {
+		return nil, errDamaged // an index names it
+	}
+	if channel, received := peek(data); !f.inChannel(channel) || !f.during(received, received) {
+		return nil, nil
+	}
+	r, err := decodeRow(id, data)
+	if err != nil {
+		return nil, err
+	}
+	shelf := r.Status()
+	if r.Hidden() {
+		shelf = hiddenShelf
+	}
+	if !f.onShelf(shelf) || slices.ContainsFunc(f.Tags, func(t keys.Tag) bool { return !r.has(t) }) {
+		return nil, nil
+	}
+	return r, nil
+}
+
+// Rows yields the flushed rows that match, newest first unless asked otherwise.
+// It reads a stretch of ids at a time, and holds nothing while the caller works.
+func (s *Store) Rows(f Filter) iter.Seq2[*Row, error] {
+	return func(yield func(*Row, error) bool) {
+		left := stretch{0, math.MaxUint64}
+		if f.Before != 0 {
+			left.to = f.Before
+		}
+		for limit := 64; left.from < left.to; limit = min(4*limit, 1024) {
+			var page []*Row
+			var rest stretch
+			err := s.view(func(tx *bolt.Tx) (err error) {
+				page, rest, err = f.page(tx, left, limit)
+				return err
+			})
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, r := range page {
+				if !yield(r, nil) {
+					return
+				}
+			}
+			left = rest
+		}
+	}
+}
+
+// stretch is the ids from from up to, but not including, to.
+type stretch struct{ from, to uint64 }
+
+// page returns up to limit rows from one end of a stretch, and what is left of it.
+func (f *Filter) page(tx *bolt.Tx, left stretch, limit int) (page []*Row, rest stretch, err error) {
+	candidates := f.scanned(tx, left)
+	if len(f.Tags) > 0 {
+		rows := tx.Bucket(rowBucket)
+		candidates = func(yield func(uint64, []byte) bool) {
+			for id := range tagged(tx, f.Tags[0], left, f.OldestFirst) {
+				if !yield(id, rows.Get(idKey(id))) {
+					return
+				}
+			}
+		}
+	}
+	for id, data := range candidates {
+		r, err := f.take(id, data)
+		if err != nil {
+			return nil, rest, err
+		} else if r == nil {
+			continue
+		}
+		if page = append(page, r); len(page) == limit && f.OldestFirst {
+			return page, stretch{id + 1, left.to}, nil
+		} else if len(page) == limit {
+			return page, stretch{left.from, id}, nil
+		}
+	}
+	return page, stretch{}, nil
+}
+
+// walk yields a bucket's keys from low up to, but not including, high, in either order.
+func walk(c *bolt.Cursor, low, high []byte, rising bool) iter.Seq2[[]byte, []byte] {
+	return func(yield func(k, v []byte) bool) {
+		if rising {
+			for k, v := c.Seek(low); k != nil && bytes.Compare(k, high) < 0 && yield(k, v); {
+				k, v = c.Next()
+			}
+			return
+		}
+		for k, v := seekBelow(c, high); k != nil && bytes.Compare(k, low) >= 0 && yield(k, v); {
+			k, v = c.Prev()
+		}
+	}
+}
+
+// summaries yields each summary in a stretch that the filter could match, with its span's number.
+func (f *Filter) summaries(tx *bolt.Tx, ids stretch) iter.Seq2[uint64, span] {
+	return func(yield func(uint64, span) bool) {
+		low := binary.BigEndian.AppendUint32(nil, uint32(ids.from/spanSize))
+		high := binary.BigEndian.AppendUint32(nil, uint32(min((ids.to-1)/spanSize+1, math.MaxUint32)))
+		for k, v := range walk(tx.Bucket(spanBucket).Cursor(), low, high, f.OldestFirst) {
+			if !f.onShelf(event.Status(k[4])) || !f.inChannel(k[5:]) {
+				continue
+			}
+			if s := decodeSpan(v); f.during(s.first, s.last) && !yield(uint64(binary.BigEndian.Uint32(k)), s) {
+				return
+			}
+		}
+	}
+}
+
+// scanned yields the stored rows of each span that could hold a match.
+func (f *Filter) scanned(tx *bolt.Tx, ids stretch) iter.Seq2[uint64, []byte] {
+	return func(yield func(uint64, []byte) bool) {
+		rows, done := tx.Bucket(rowBucket).Cursor(), uint64(math.MaxUint64)
+		for n := range f.summaries(tx, ids) {
+			if n == done {
+				continue
+			}
+			done = n
+			for k, v := range walk(rows, idKey(max(ids.from, n*spanSize)), idKey(min(ids.to, (n+1)*spanSize)), f.OldestFirst) {
+				if !yield(binary.BigEndian.Uint64(k), v) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// tagged yields the ids in a stretch that have a tag.
+func tagged(tx *bolt.Tx, tag keys.Tag, ids stretch, rising bool) iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		c := tx.Bucket(tagBucket).Cursor()
+		first, _ := c.First()
+		last, _ := c.Last()
+		if first == nil {
+			return
+		}
+		low := max(uint64(binary.BigEndian.Uint32(first)), ids.from/tagSpan)
+		high := min(uint64(binary.BigEndian.Uint32(last)), (ids.to-1)/tagSpan)
+		var from, to []byte
+		for i := low; i <= high; i++ {
+			n := i
+			if !rising {
+				n = high - (i - low)
+			}
+			base := n * tagSpan
+			from = binary.BigEndian.AppendUint16(tagPrefix(from[:0], n, tag), uint16(max(ids.from, base)-base))
+			to = binary.BigEndian.AppendUint16(tagPrefix(to[:0], n, tag), uint16(min(ids.to-base, tagSpan)))
+			for k := range walk(c, from, to, rising) {
+				if !yield(base + uint64(binary.BigEndian.Uint16(k[len(k)-2:]))) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Count returns how many flushed rows match. Without tags it reads only the
+// spans that a bound cuts through.
+func (s *Store) Count(f Filter) (count int64, err error) {
+	if len(f.Tags) > 0 {
+		for _, err := range s.Rows(f) {
+			if err != nil {
+				return 0, err
+			}
+			count++
+		}
+		return count, nil
+	}
+	ids := stretch{0, math.MaxUint64}
+	if f.Before != 0 {
+		ids.to = f.Before
+	}
+	err = s.view(func(tx *bolt.Tx) error {
+		whole, cut := map[uint64]int64{}, map[uint64]bool{}
+		for n, s := range f.summaries(tx, ids) {
+			whole[n] += s.count
+			cut[n] = cut[n] || !f.during(s.first, s.first) || !f.during(s.last, s.last) || (n+1)*spanSize > ids.to
+		}
+		count = 0
+		for n, rows := range whole {
+			if cut[n] {
+				page, _, err := f.page(tx, stretch{n * spanSize, min(ids.to, (n+1)*spanSize)}, -1)
+				if rows = int64(len(page)); err != nil {
+					return err
+				}
+			}
+			count += rows
+		}
+		return nil
+	})
+	return count, err
+}

@@ -1,0 +1,254 @@
+// Package projections owns what answers queries: rows, queues, clock indexes,
+// tags, holds and the audit index, all made from the log and all disposable.
+// It is the only importer of bbolt.
+//
+// A commit is first applied in memory, where decisions about single rows can
+// see it at once (Applied), and later flushed to the file with many others,
+// where lists and counts can (Flushed).
+package projections
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+
+	bolt "go.etcd.io/bbolt"
+	"golang.org/x/sync/singleflight"
+
+	"ebb/eventlog"
+	"ebb/eventlog/event"
+)
+
+// FileName is the projections' file in the data folder.
+const FileName = "projections.db"
+
+// Options configure Open.
+type Options struct {
+	// Dir is the data folder.
+	Dir string
+	Log *slog.Logger
+	// Progress, if set, is told how far a rebuild at Open has come, in records.
+	Progress func(done, total int64)
+}
+
+// Store is the projections of one log.
+type Store struct {
+	Tags Tagger
+	// Rebuilt is set if Open had to make the projections anew from a log that held something.
+	Rebuilt bool
+
+	log     *eventlog.Log
+	options Options
+	path    string
+
+	// The locks are taken in this order.
+	erasing  sync.Mutex // held across Erase
+	writer   sync.Mutex // held to write to the file or to replace it
+	mu       sync.Mutex // guards the rest of this block
+	moved    sync.Cond  // signalled when applying or flushing moves on
+	state    event.Checkpoint
+	cursor   cursor
+	open     *batch
+	flushing *batch
+	snapshot snapshot // of flushing
+	visible  uint64   // the last commit that could change a row or a count
+	flushed  uint64
+	applyErr error
+	flushErr error
+	holds    *Holds // nil when they must be read again
+	known    keyFilter
+	lookups  int // since known was made
+	watchers map[topic][]chan struct{}
+	readers  sync.RWMutex // read-held across each use of db
+	db       *bolt.DB
+
+	tailClean bool // guarded by writer
+	healing   singleflight.Group
+
+	commits                  chan *event.Commit
+	rebuilds                 chan rebuildRequest
+	dirty, urgent, condemned chan struct{}
+	closing                  chan struct{}
+	running                  sync.WaitGroup
+}
+
+func newStore(log *eventlog.Log, options Options, path string) *Store {
+	one := func() chan struct{} { return make(chan struct{}, 1) }
+	s := &Store{
+		Tags: Tagger{log.Root.Index}, log: log, options: options, path: path,
+		state: cloneState(&event.Checkpoint{}), cursor: cursor{Version: version}, open: newBatch(0),
+		watchers: map[topic][]chan struct{}{}, commits: make(chan *event.Commit, 32), rebuilds: make(chan rebuildRequest),
+		dirty: one(), urgent: one(), condemned: one(), closing: make(chan struct{}),
+	}
+	s.moved.L = &s.mu
+	return s
+}
+
+// Open brings the projections up to the end of the log, rebuilding them if
+// they are missing, damaged or of another version, and then lets the log take
+// commits. It finishes any erasure that a stop cut short.
+func Open(ctx context.Context, log *eventlog.Log, options Options) (*Store, error) {
+	s := newStore(log, options, filepath.Join(options.Dir, FileName))
+	if err := os.Remove(s.scratchPath()); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
+	err := s.load()
+	if err == nil {
+		err = s.catchUp(ctx, 0, nil)
+	}
+	if errors.Is(err, errDamaged) || errors.Is(err, eventlog.ErrCompacted) || errors.Is(err, os.ErrNotExist) {
+		if !errors.Is(err, os.ErrNotExist) {
+			options.Log.Warn("rebuilding the projections", "cause", err)
+		}
+		err = s.rebuild(ctx, 0, options.Progress)
+		s.Rebuilt = s.flushed > 0
+	}
+	if err == nil {
+		head := eventlog.Head{Position: s.cursor.Position, NextID: s.state.NextID, NextSlot: s.state.NextSlot, Audit: s.cursor.Audit}
+		err = log.Resume(head, func(c *event.Commit) { s.commits <- c })
+	}
+	if err != nil {
+		if s.db != nil {
+			_ = s.db.Close()
+		}
+		return nil, err
+	}
+	s.running.Go(s.applyLoop)
+	s.running.Go(s.flushLoop)
+	if err := s.Erase(); err != nil {
+		options.Log.Error("keys are still to be destroyed", "error", err)
+	}
+	s.running.Go(s.eraseLoop)
+	return s, nil
+}
+
+// load opens the file and reads its cursor and state.
+func (s *Store) load() (err error) {
+	if _, err := os.Stat(s.path); err != nil {
+		return err
+	}
+	if s.db, err = openFile(s.path, false); errors.Is(err, os.ErrPermission) {
+		return err
+	} else if err != nil {
+		return fmt.Errorf("%w: %w", errDamaged, err)
+	}
+	var state event.Checkpoint
+	var at cursor
+	err = s.viewOnce(func(tx *bolt.Tx) error {
+		meta := tx.Bucket(metaBucket)
+		return errors.Join(getValue(meta.Get(cursorKey), &at), getValue(meta.Get(stateKey), &state))
+	})
+	if err == nil && at.Version != version {
+		err = fmt.Errorf("%w, or of another version", errDamaged)
+	}
+	if err == nil {
+		state.NextID, state.NextSlot = at.NextID, at.NextSlot
+		s.state, s.cursor, s.flushed = cloneState(&state), at, at.Position.Seq
+	}
+	return err
+}
+
+func (s *Store) applyLoop() {
+	for {
+		select {
+		case c := <-s.commits:
+			if err := s.applyNext(c); err != nil {
+				s.options.Log.Warn("rebuilding the projections", "cause", err)
+				s.setApplyErr(s.rebuild(context.Background(), max(c.End.Seq, s.log.Landed()), nil))
+			}
+			c.Release()
+		case r := <-s.rebuilds:
+			r.done <- s.rebuild(r.ctx, max(s.cursor.Position.Seq, s.log.Landed()), r.progress)
+		case <-s.closing:
+			return
+		}
+	}
+}
+
+func (s *Store) applyNext(c *event.Commit) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.trail() > maxTrail && s.flushErr == nil {
+		signal(s.urgent)
+		s.moved.Wait()
+	}
+	if c.End.Seq <= s.cursor.Position.Seq || s.applyErr != nil {
+		return nil // a rebuild has passed it, or will
+	}
+	defer s.moved.Broadcast()
+	defer signal(s.dirty)
+	if err := s.apply(c); err != nil {
+		// Half a commit must never reach the file.
+		s.open, s.applyErr = newBatch(0), errRebuilding
+		return err
+	}
+	return nil
+}
+
+var errRebuilding = errors.New("the projections are being rebuilt")
+
+func (s *Store) trail() int { return len(s.open.rows) + len(s.open.entries) }
+
+func (s *Store) setApplyErr(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.applyErr = err
+	s.moved.Broadcast()
+}
+
+// Err returns why the projections cannot follow the log, if they cannot. Receiving must then stop.
+func (s *Store) Err() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.applyErr != nil {
+		return s.applyErr
+	}
+	return s.flushErr
+}
+
+// Applied waits until every commit that has returned is seen by Row, State and the lookups by key.
+func (s *Store) Applied() error { return s.wait(nil) }
+
+// Flushed waits until lists and counts see every commit that has returned.
+func (s *Store) Flushed() error { return s.wait(&s.visible) }
+
+// FlushedAll is Flushed, and also waits for commits that only audit.
+func (s *Store) FlushedAll() error { return s.wait(&s.cursor.Position.Seq) }
+
+// wait waits for the log's end to be applied, and then for *flush, if given, to be flushed.
+func (s *Store) wait(flush *uint64) error {
+	landed := s.log.Landed()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.cursor.Position.Seq < landed || errors.Is(s.applyErr, errRebuilding) {
+		if s.applyErr != nil && !errors.Is(s.applyErr, errRebuilding) {
+			return s.applyErr
+		}
+		s.moved.Wait()
+	}
+	if flush == nil {
+		return nil
+	}
+	for goal := *flush; s.flushed < goal; {
+		if s.flushErr != nil && !errors.Is(s.flushErr, errDamaged) {
+			return s.flushErr
+		} else if s.applyErr != nil && !errors.Is(s.applyErr, errRebuilding) {
+			return s.applyErr
+		}
+		signal(s.urgent)
+		s.moved.Wait()
+	}
+	return nil
+}
+
+// Close flushes, finishes erasing and closes the file. No commit may follow it.
+func (s *Store) Close() error {
+	err := errors.Join(s.FlushedAll(), s.Erase())
+	close(s.closing)
+	s.running.Wait()
+	return errors.Join(err, s.db.Close())
+}
