@@ -97,7 +97,7 @@ func (a *applier) applyRow(e event.Event) bool {
 		a.update(e.ID, func(r *Row) {
 			if d := r.Delivery(e.Destination, e.N); d != nil {
 				r.Active, d.LastAttempt, d.Attempts = at, at, d.Attempts+1
-				d.Status, d.Blocking, d.Code = e.Status, e.Blocking, e.Code
+				d.Status, d.Blocking, d.Code, r.DropOwed = e.Status, e.Blocking, e.Code, e.DropOwed
 				if !e.Error.IsZero() {
 					d.Error = a.here(e.Error)
 				}
@@ -167,6 +167,7 @@ func (a *applier) setFields(r *Row, b event.Blob) {
 
 func (a *applier) replay(r *Row, e *event.Replayed) {
 	r.Active, r.Replays, r.Outcome, r.Error = a.commit.At, r.Replays+1, e.Outcome, a.here(e.Error)
+	r.DropOwed = false
 	for i := range r.Deliveries {
 		if d := &r.Deliveries[i]; e.Destination == "" || e.Destination == d.Destination {
 			d.Replaced, d.Blocking = true, false
@@ -198,7 +199,7 @@ func dropContent(r *Row, at int64) {
 	for b := range r.Blobs() {
 		*b = event.Blob{}
 	}
-	r.Row, r.Tags, r.Dropped = secret, nil, at
+	r.Row, r.Tags, r.Dropped, r.DropOwed = secret, nil, at, false
 }
 
 // here completes a pointer into the commit being applied.

@@ -18,10 +18,11 @@ import (
 type class byte
 
 const (
-	doneWithContent class = 'c' // by last activity, as are the next three
+	doneWithContent class = 'c' // by last activity, as are the next four
 	doneDropped     class = 'd'
 	failed          class = 'f'
 	superseded      class = 's'
+	dropOwed        class = 'o'
 	byField         class = 't' // by the rule's field
 )
 
@@ -114,6 +115,9 @@ func (x *indexer) change(c *change) {
 func (x *indexer) addClocks(r *Row, sign int) {
 	add := func(c class, at int64) {
 		x.clocks.add(binary.BigEndian.AppendUint64(appendTime(clockPrefix(x.clocks.arena, r.Channel, c), at), r.ID), sign)
+	}
+	if r.DropOwed {
+		add(dropOwed, r.LastActive())
 	}
 	switch status := r.Status(); {
 	case status == event.Pending:

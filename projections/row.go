@@ -88,7 +88,7 @@ func (r *Row) code(c *coder) {
 	number(c, &r.Received)
 	c.text(&r.Channel)
 	hasTenant, hasKey := r.Tenant != keys.Tag{}, r.Key != keys.Tag{}
-	c.flags(&r.Unparsed, &r.HasClock, &r.Hold, &r.Unreadable, &hasTenant, &hasKey)
+	c.flags(&r.Unparsed, &r.HasClock, &r.Hold, &r.Unreadable, &r.DropOwed, &hasTenant, &hasKey)
 	for _, n := range [...]*int64{&r.Active, &r.Size, &r.Superseded, &r.Dropped, &r.Restored, &r.Clock} {
 		number(c, n)
 	}

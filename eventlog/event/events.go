@@ -30,6 +30,7 @@ type Attempted struct {
 	N           int    `msgpack:"n"`
 	Status      Status `msgpack:"s"`
 	Blocking    bool   `msgpack:"b,omitempty"`
+	DropOwed    bool   `msgpack:"w,omitempty"`
 	Code        string `msgpack:"c,omitempty"`
 	Error       Blob   `msgpack:"E,omitempty"`
 }

@@ -81,6 +81,8 @@ type Message struct {
 	Superseded  int64  `msgpack:"S,omitempty"`
 	Dropped     int64  `msgpack:"x,omitempty"`
 	Restored    int64  `msgpack:"t,omitempty"`
+	// DropOwed is set when a hold stopped the drop after delivery, which is then made once the hold ends.
+	DropOwed bool `msgpack:"w,omitempty"`
 	// Pins are holds that matched under earlier field definitions, and so still apply.
 	Pins []uint64 `msgpack:"h,omitempty"`
 

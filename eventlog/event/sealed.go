@@ -2,6 +2,7 @@ package event
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"slices"
 
@@ -51,6 +52,26 @@ func (f Fields) Get(name string) []string {
 		}
 	}
 	return nil
+}
+
+// Noted returns ctx.meta as a JSON object: what the transform left, or else each field's first value.
+func (f Fields) Noted() json.RawMessage {
+	if f.Meta != nil {
+		return f.Meta
+	}
+	meta, _ := json.Marshal(f.First()) // strings always encode
+	return meta
+}
+
+// First returns the first value of each field that has one.
+func (f Fields) First() map[string]string {
+	first := make(map[string]string, len(f.Values))
+	for _, field := range f.Values {
+		if len(field.Values) > 0 {
+			first[field.Name] = field.Values[0]
+		}
+	}
+	return first
 }
 
 // Selector picks messages for a hold or a purge: all that is set must match.

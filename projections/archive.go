@@ -1,0 +1,103 @@
+package projections
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"iter"
+	"time"
+
+	"ebb/archive"
+	"ebb/retention"
+)
+
+// ArchiveRows implements retention.Store.
+func (s *Store) ArchiveRows(_ context.Context, refs []retention.Ref) iter.Seq2[archive.Row, error] {
+	return func(yield func(archive.Row, error) bool) {
+		rows, err := s.Unchanged(refs)
+		if err != nil {
+			yield(archive.Row{}, err)
+			return
+		}
+		for _, r := range rows {
+			if row, err := s.Whole(r); !errors.Is(err, ErrGone) && (!yield(row, err) || err != nil) {
+				return
+			}
+		}
+	}
+}
+
+// Time turns a stored time into a time.Time, and 0 into the zero time.
+func Time(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms).UTC()
+}
+
+// Whole returns all that is held of a message, decrypted.
+func (s *Store) Whole(r *Row) (archive.Row, error) {
+	secret, err := s.Secret(r)
+	if err != nil {
+		return archive.Row{}, err
+	}
+	fields, err := s.Fields(r)
+	if err != nil {
+		return archive.Row{}, err
+	}
+	row := archive.Row{
+		ID: r.ID, Channel: r.Channel, Format: r.Format.String(), Status: r.Status().String(),
+		Received: Time(r.Received), LastActive: Time(r.LastActive()), Size: r.Size, Generation: r.Replays + 1,
+		Duplicate: r.DuplicateOf != 0, DuplicateOf: r.DuplicateOf, Unparsed: r.Unparsed,
+		ContentDropped: Time(r.Dropped), Superseded: Time(r.Superseded), Supersedes: r.Supersedes,
+		Hash: hex.EncodeToString(secret.Hash), IdempotencyKey: secret.Request, Tenant: secret.Tenant, Key: secret.Key, Hold: secret.Hold,
+		Fields: make(map[string][]string, len(fields.Values)), Meta: fields.Noted(),
+	}
+	if r.HasClock {
+		row.Clock = time.UnixMilli(r.Clock).UTC()
+	}
+	for _, field := range fields.Values {
+		row.Fields[field.Name] = field.Values
+	}
+	content := s.Content(r)
+	if r.Dropped == 0 {
+		if row.Body, err = content.Body(); err != nil {
+			return row, err
+		}
+	}
+	if row.Error, err = content.Error(nil); err != nil {
+		return row, err
+	}
+	for i := range r.Deliveries {
+		d := &r.Deliveries[i]
+		delivery := archive.Delivery{
+			Destination: d.Destination, Generation: d.Replays + 1, N: d.N, Status: d.Status.String(), Attempts: d.Attempts, LastAttempt: Time(d.LastAttempt),
+		}
+		if delivery.Error, err = content.Error(d); err == nil && r.Dropped == 0 {
+			delivery.Body, err = content.Output(d)
+		}
+		if err != nil {
+			return row, err
+		}
+		row.Deliveries = append(row.Deliveries, delivery)
+	}
+	row.Outputs = outputs(r, row.Deliveries)
+	return row, nil
+}
+
+// outputs is what the current generation sends: an output that several destinations share is given once.
+func outputs(r *Row, deliveries []archive.Delivery) (all [][]byte) {
+	type source struct {
+		seq  uint64
+		off  uint32
+		part int
+	}
+	sentTo := map[source]string{}
+	for i, d := range r.Deliveries {
+		from := source{d.Parts.Seq, d.Parts.Off, d.Part}
+		if first, seen := sentTo[from]; !d.Replaced && r.Dropped == 0 && (!seen || first == d.Destination) {
+			sentTo[from], all = d.Destination, append(all, deliveries[i].Body)
+		}
+	}
+	return all
+}

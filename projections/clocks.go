@@ -1,0 +1,117 @@
+package projections
+
+import (
+	"bytes"
+	"encoding/binary"
+	"iter"
+	"math"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"ebb/retention"
+)
+
+// reach is a clock index and the time before which its rows may be due.
+type reach struct {
+	class  class
+	before int64
+}
+
+// reaches lists the indexes that a step reads, in key order.
+func reaches(q retention.Query) (all []reach) {
+	if horizon := q.Rule.Horizon(q.Step, q.Now); !horizon.IsZero() {
+		before := horizon.UnixMilli() + 1
+		switch {
+		case q.Step == retention.DeleteFailed:
+			all = []reach{{failed, before}}
+		case q.Step == retention.DeleteRow && q.Rule.Field != "":
+			return []reach{{superseded, math.MaxInt64}, {byField, before}}
+		case q.Step == retention.DeleteRow && q.Rule.Block:
+			all = []reach{{doneWithContent, before}, {doneDropped, before}}
+		default:
+			all = []reach{{doneWithContent, before}}
+		}
+	}
+	if q.Step == retention.DeleteRow {
+		all = append(all, reach{superseded, math.MaxInt64})
+	}
+	return all
+}
+
+// clockPage reads up to limit rows from clock indexes, after a key. It returns
+// the last key read, or nil if there is no more.
+func (s *Store) clockPage(channel string, all []reach, after []byte, limit int) (rows []*Row, last []byte, err error) {
+	var ids []uint64
+	err = s.view(func(tx *bolt.Tx) error {
+		ids, last = nil, nil
+		for _, r := range all {
+			low := clockPrefix(nil, channel, r.class)
+			high := appendTime(bytes.Clone(low), r.before)
+			if bytes.Compare(after, low) > 0 {
+				low = append(bytes.Clone(after), 0)
+			}
+			for k := range walk(tx.Bucket(clockBucket).Cursor(), low, high, true) {
+				if ids = append(ids, binary.BigEndian.Uint64(k[len(k)-8:])); len(ids) == limit {
+					last = bytes.Clone(k)
+					return nil
+				}
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	rows, err = s.RowsByID(ids)
+	return rows, last, err
+}
+
+func (s *Store) clockRows(channel string, all []reach) iter.Seq2[*Row, error] {
+	return func(yield func(*Row, error) bool) {
+		for after := []byte{}; after != nil; {
+			rows, last, err := s.clockPage(channel, all, after, 1024)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, r := range rows {
+				if r != nil && !yield(r, nil) {
+					return
+				}
+			}
+			after = last
+		}
+	}
+}
+
+// DropsOwed yields a channel's rows whose drop after delivery a hold put off.
+func (s *Store) DropsOwed(channel string) iter.Seq2[*Row, error] {
+	return s.clockRows(channel, []reach{{dropOwed, math.MaxInt64}})
+}
+
+// Forecast counts, for each time, the rows whose step falls due by then on the
+// rule's own period. It reads only keys, so it leaves out tenants' periods,
+// holds and references.
+func (s *Store) Forecast(channel string, rule retention.Rule, step retention.Step, times []time.Time) (counts []int64, err error) {
+	rule.Tenants = nil
+	err = s.view(func(tx *bolt.Tx) error {
+		counts = make([]int64, len(times))
+		done, total := map[class][]byte{}, int64(0)
+		for i, at := range times {
+			for _, r := range reaches(retention.Query{Rule: rule, Step: step, Now: at}) {
+				low := done[r.class]
+				if low == nil {
+					low = clockPrefix(nil, channel, r.class)
+				}
+				done[r.class] = appendTime(clockPrefix(nil, channel, r.class), r.before)
+				for range walk(tx.Bucket(clockBucket).Cursor(), low, done[r.class], true) {
+					total++
+				}
+			}
+			counts[i] = total
+		}
+		return nil
+	})
+	return counts, err
+}

@@ -1,0 +1,228 @@
+package projections
+
+import (
+	"context"
+	"time"
+
+	"ebb/eventlog/keys"
+	"ebb/retention"
+)
+
+// Retention serves the three reads of a retention.Store, for one sweep or one
+// question. It is not safe for concurrent use.
+type Retention struct {
+	*Store
+	// rule gives the rule in force for any channel that has rows.
+	rule func(channel string) retention.Rule
+	// grace is how long a restored row stays when its clock does not run from activity.
+	grace   retention.Period
+	tenants map[string]map[keys.Tag]string
+	// passed is the channels that the sweep has listed.
+	passed map[string]bool
+}
+
+// Retention returns a reader under the given rules.
+func (s *Store) Retention(rule func(channel string) retention.Rule, grace retention.Period) *Retention {
+	return &Retention{s, rule, grace, map[string]map[keys.Tag]string{}, map[string]bool{}}
+}
+
+// tenant returns a row's tenant if the rule gives that tenant a period.
+func (v *Retention) tenant(r *Row, rule retention.Rule) string {
+	if len(rule.Tenants) == 0 {
+		return ""
+	}
+	if v.tenants[r.Channel] == nil {
+		v.tenants[r.Channel] = map[keys.Tag]string{}
+		for name := range rule.Tenants {
+			v.tenants[r.Channel][v.Tags.Tenant(name)] = name
+		}
+	}
+	return v.tenants[r.Channel][r.Tenant]
+}
+
+// Message is a row as the policy reads it.
+func (v *Retention) Message(r *Row, rule retention.Rule, now time.Time) retention.Message {
+	m := retention.Message{
+		ID: r.ID, Version: r.Version, Status: retention.Status(r.Status().String()), LastActive: time.UnixMilli(r.LastActive()),
+		ContentDropped: r.Dropped != 0, Superseded: r.Superseded != 0, Tenant: v.tenant(r, rule), Deliveries: len(r.Deliveries),
+	}
+	if r.HasClock {
+		m.Clock = time.UnixMilli(r.Clock)
+	}
+	if r.Restored != 0 {
+		// A restore is activity on every clock, or the next sweep would undo it.
+		earliest := time.UnixMilli(r.Restored)
+		m.Superseded = m.Superseded && v.grace.Passed(earliest, now)
+		if rule.After == 0 {
+			earliest = earliest.Add(min(v.grace, retention.MaxPeriod).Duration())
+		}
+		if r.HasClock && m.Clock.Before(earliest) {
+			m.Clock = earliest
+		}
+	}
+	return m
+}
+
+// Verdict is what becomes of a row that a query looks at.
+type Verdict int
+
+const (
+	NotDue Verdict = iota
+	Due
+	Held
+	Referenced
+)
+
+// Judge decides a row by the rule, the holds and the references, as far as they are applied.
+func (v *Retention) Judge(q retention.Query, r *Row, holds *Holds) (Verdict, error) {
+	// Without its key, a row's tenant and hold flag are unknown.
+	if r == nil || r.Unreadable || !q.Matches(v.Message(r, q.Rule, q.Now)) {
+		return NotDue, nil
+	}
+	if holding, err := holds.On(r); err != nil || holding.Any() {
+		return Held, err
+	}
+	if r.Key == (keys.Tag{}) || r.Superseded != 0 {
+		return Due, nil
+	}
+	if by, err := v.Referrer(r, q.Now, holds); err != nil || by != nil {
+		return Referenced, err
+	}
+	return Due, nil
+}
+
+// Referrer returns a kept record that refers to r, directly or through records
+// that are due themselves; or nil. Records that only keep each other all go.
+func (v *Retention) Referrer(r *Row, now time.Time, holds *Holds) (*Row, error) {
+	seen := map[uint64]bool{r.ID: true}
+	for next := []*Row{r}; len(next) > 0; next = next[1:] {
+		if next[0].Key == (keys.Tag{}) || next[0].Superseded != 0 {
+			continue
+		}
+		for by, err := range v.Linked(v.Tags.Ref(next[0].Key)) {
+			if err != nil {
+				return nil, err
+			} else if seen[by.ID] {
+				continue
+			}
+			rule := v.rule(by.Channel)
+			step := rule.Due(v.Message(by, rule, now), now)
+			// One that is still here after its channel's turn has failed to go.
+			if step == retention.Keep || step == retention.DropContent || by.Channel != r.Channel && v.passed[by.Channel] {
+				return by, nil
+			}
+			if holding, err := holds.On(by); err != nil || holding.Any() {
+				return by, err
+			}
+			seen[by.ID], next = true, append(next, by)
+		}
+	}
+	return nil, nil
+}
+
+// judgePage reads and judges one page of the clock indexes.
+func (v *Retention) judgePage(q retention.Query, after []byte, limit int, each func(*Row, Verdict)) (last []byte, err error) {
+	if len(after) == 0 {
+		if err := v.Flushed(); err != nil {
+			return nil, err
+		}
+	}
+	rows, last, err := v.clockPage(q.Channel, reaches(q), after, limit)
+	if err != nil || len(rows) == 0 {
+		return nil, err
+	}
+	holds, err := v.Holds()
+	if err == nil && rows[0] != nil && rows[0].Key != (keys.Tag{}) {
+		err = v.ExpectLookups(len(rows))
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range rows {
+		verdict, err := v.Judge(q, r, holds)
+		if err != nil {
+			return nil, err
+		}
+		each(r, verdict)
+	}
+	return last, nil
+}
+
+// ListExpiring implements retention.Store.
+func (v *Retention) ListExpiring(ctx context.Context, q retention.Query, after retention.Cursor, limit int) (page retention.Page, err error) {
+	v.passed[q.Channel] = true
+	for page.Next, page.More = after, true; page.More && len(page.Due) < limit && err == nil; page.More = page.Next != nil {
+		if err := ctx.Err(); err != nil {
+			return page, err
+		}
+		page.Next, err = v.judgePage(q, page.Next, limit-len(page.Due), func(r *Row, verdict Verdict) {
+			if verdict == Due {
+				page.Due = append(page.Due, retention.Ref{ID: r.ID, Version: r.Version})
+			} else if verdict == Held {
+				page.Held++
+			}
+		})
+		if len(page.Due) > limit*9/10 {
+			page.More = page.Next != nil
+			break
+		}
+	}
+	return page, err
+}
+
+// Overdue is what is past its period for one step.
+type Overdue struct {
+	retention.Count
+	// Since is when the longest overdue row that nothing keeps fell due.
+	Since time.Time
+}
+
+// Overdue counts what is due. With firstOnly it stops once it has found something.
+func (v *Retention) Overdue(ctx context.Context, q retention.Query, firstOnly bool) (o Overdue, err error) {
+	for after, limit := []byte{}, 16; after != nil && err == nil && (!firstOnly || o.Messages == 0); limit = 1024 {
+		if err := ctx.Err(); err != nil {
+			return o, err
+		}
+		after, err = v.judgePage(q, after, limit, func(r *Row, verdict Verdict) {
+			if verdict == Held {
+				o.Held++
+			} else if verdict == Due {
+				o.Messages, o.Deliveries = o.Messages+1, o.Deliveries+len(r.Deliveries)
+				if since := v.dueSince(q, r); o.Since.IsZero() || since.Before(o.Since) {
+					o.Since = since
+				}
+			}
+		})
+	}
+	return o, err
+}
+
+func (v *Retention) dueSince(q retention.Query, r *Row) time.Time {
+	if r.Superseded != 0 {
+		return time.UnixMilli(r.Superseded)
+	}
+	_, when, _ := q.Rule.Next(v.Message(r, q.Rule, q.Now))
+	return when
+}
+
+// CountExpiring implements retention.Store.
+func (v *Retention) CountExpiring(ctx context.Context, q retention.Query) (retention.Count, error) {
+	o, err := v.Overdue(ctx, q, false)
+	return o.Count, err
+}
+
+// Unchanged returns the rows that are still at the versions named.
+func (s *Store) Unchanged(refs []retention.Ref) ([]*Row, error) {
+	ids := make([]uint64, len(refs))
+	for i, ref := range refs {
+		ids[i] = ref.ID
+	}
+	rows, err := s.RowsByID(ids)
+	same := rows[:0]
+	for i, r := range rows {
+		if r != nil && r.Version == refs[i].Version {
+			same = append(same, r)
+		}
+	}
+	return same, err
+}
