@@ -1,0 +1,246 @@
+package hl7
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Segment is one segment of a message. It stays valid as others are added and removed.
+type Segment struct {
+	message    *Message
+	text, end  []byte // replaced, never written to, so clones can share them
+	prev, next *Segment
+	removed    bool
+}
+
+// list holds the segments once a message is changed or read by index. It is
+// linked so that a loop that adds or removes a segment at each step is linear.
+type list struct {
+	first, last *Segment
+	byName      map[string][]*Segment // filled on demand
+}
+
+var errRemoved = errors.New("the segment is not in this message")
+
+func (m *Message) segments() *list {
+	if m.list != nil {
+		return m.list
+	}
+	count := 0
+	for range m.lines(m.body) {
+		count++
+	}
+	all := make([]Segment, 0, count)
+	for text, end := range m.lines(m.body) {
+		all = append(all, Segment{message: m, text: text, end: end})
+	}
+	for i := 1; i < len(all); i++ {
+		all[i-1].next, all[i].prev = &all[i], &all[i-1]
+	}
+	m.list = &list{first: &all[0], last: &all[count-1], byName: map[string][]*Segment{}}
+	return m.list
+}
+
+func (m *Message) named(name string) []*Segment {
+	l := m.segments()
+	named, known := l.byName[name]
+	if !known {
+		for s := l.first; s != nil; s = s.next {
+			if name == "" || m.isNamed(s.text, name) {
+				named = append(named, s)
+			}
+		}
+		if name != "" {
+			l.byName[name] = named
+		}
+	}
+	return named
+}
+
+// join returns lead and the segments as one text.
+func (m *Message) join(lead []byte) []byte {
+	size := len(lead)
+	for s := m.list.first; s != nil; s = s.next {
+		size += len(s.text) + len(s.end)
+	}
+	out := append(make([]byte, 0, size), lead...)
+	for s := m.list.first; s != nil; s = s.next {
+		out = append(append(out, s.text...), s.end...)
+	}
+	return out
+}
+
+// Segments returns the segments called name in order, or all of them for "".
+func (m *Message) Segments(name string) []*Segment { return slices.Clone(m.named(name)) }
+
+// Count returns how many segments are called name.
+func (m *Message) Count(name string) int { return len(m.named(name)) }
+
+// AddSegment adds text, one segment in the message's delimiters. It goes after
+// the segment that after names ("OBX[2]", or "OBX" for the last of them), or at
+// the end if after is empty.
+func (m *Message) AddSegment(text, after string) (*Segment, error) {
+	if after == "" {
+		return m.segments().last.AddAfter(text)
+	}
+	p, err := parseSegmentPath(after)
+	if err != nil {
+		return nil, err
+	}
+	named := m.named(p.Segment)
+	if p.Index == All {
+		p.Index = len(named) - 1
+	}
+	if p.Index < 0 || p.Index >= len(named) {
+		return nil, fmt.Errorf("cannot add a segment after %s: the message has %d %s segments", after, len(named), p.Segment)
+	}
+	return named[p.Index].AddAfter(text)
+}
+
+// AddAfter adds text, one segment in the message's delimiters, after s.
+func (s *Segment) AddAfter(text string) (*Segment, error) {
+	m := s.message
+	if s.removed {
+		return nil, errRemoved
+	}
+	held, err := m.charset.hold([]byte(strings.TrimRight(text, "\r\n")))
+	if err != nil {
+		return nil, fmt.Errorf("cannot add the segment: %w", err)
+	}
+	added := &Segment{message: m, text: held}
+	switch name := added.Name(); {
+	case name == "":
+		return nil, fmt.Errorf("cannot add the segment: it must start with three capitals or digits and %q", m.field)
+	case name == "MSH":
+		return nil, errors.New("cannot add a second MSH segment; return two messages instead")
+	case breaksSegment(held):
+		return nil, errors.New("cannot add the segment: it holds a line end; add one segment at a time")
+	}
+	m.insert(added, s)
+	return added, nil
+}
+
+func (m *Message) insert(s, after *Segment) {
+	l, name := m.list, s.Name()
+	if named, known := l.byName[name]; known {
+		if len(named) == 0 || after == l.last || after == named[len(named)-1] {
+			l.byName[name] = append(named, s)
+		} else {
+			delete(l.byName, name)
+		}
+	}
+	s.prev, s.next = after, after.next
+	if after == l.last {
+		l.last = s
+	} else {
+		after.next.prev = s
+	}
+	after.next = s
+	// The new segment takes over the old line end, so the message ends as it did.
+	s.end, after.end = after.end, []byte(m.lineEnd)
+	m.raw = nil
+}
+
+// RemoveSegment removes the segment that path names ("OBX[2]"), or all of that
+// name ("OBX"), and returns how many it removed.
+func (m *Message) RemoveSegment(path string) (int, error) {
+	p, err := parseSegmentPath(path)
+	if err != nil {
+		return 0, err
+	}
+	if p.Segment == "MSH" {
+		return 0, errRemoveHeader
+	}
+	named := m.named(p.Segment)
+	switch {
+	case p.Index == All:
+		for _, s := range named {
+			s.unlink()
+		}
+		m.list.byName[p.Segment] = nil
+		return len(named), nil
+	case p.Index >= len(named):
+		return 0, nil
+	}
+	named[p.Index].unlink()
+	if p.Index < len(named)/2 { // close the gap from the nearer end
+		copy(named[1:], named[:p.Index])
+		m.list.byName[p.Segment] = named[1:]
+	} else {
+		m.list.byName[p.Segment] = slices.Delete(named, p.Index, p.Index+1)
+	}
+	return 1, nil
+}
+
+var errRemoveHeader = errors.New("cannot remove the MSH segment")
+
+// Remove takes s out of its message. Removing it again does nothing.
+func (s *Segment) Remove() error {
+	if s == s.message.list.first {
+		return errRemoveHeader
+	}
+	if !s.removed {
+		s.unlink()
+		delete(s.message.list.byName, s.Name())
+	}
+	return nil
+}
+
+func (s *Segment) unlink() {
+	m := s.message
+	s.prev.next = s.next
+	if s.next == nil {
+		m.list.last = s.prev
+	} else {
+		s.next.prev = s.prev
+	}
+	s.removed, m.raw = true, nil
+}
+
+// Name returns the segment's name, or "" for a line that is no segment.
+func (s *Segment) Name() string {
+	if name := string(s.text[:min(3, len(s.text))]); isSegmentName(name) && s.message.isNamed(s.text, name) {
+		return name
+	}
+	return ""
+}
+
+// Text returns the segment decoded, with its escapes and no line end.
+func (s *Segment) Text() string { return s.message.charset.text(s.text) }
+
+// Get is Message.Get within s. The path may leave out the name: "5.1" or "OBX.5.1".
+func (s *Segment) Get(path string) (string, error) {
+	p, err := s.parsePath(path)
+	if err != nil {
+		return "", err
+	}
+	return s.message.read(s.text, p), nil
+}
+
+// Set is Message.Set within s, with a path as for Get.
+func (s *Segment) Set(path, value string) error {
+	p, err := s.parsePath(path)
+	if err != nil {
+		return err
+	}
+	if s.removed {
+		return errRemoved
+	}
+	return s.write(p, value, false)
+}
+
+func (s *Segment) parsePath(path string) (Path, error) {
+	name := s.Name()
+	if path == "" || !isDigit(path[0]) {
+		p, err := ParsePath(path)
+		if err == nil && (p.Segment != name || p.Index != All) {
+			err = fmt.Errorf("path %s is not within this segment; give only the field, like 5.1", p)
+		}
+		return p, err
+	}
+	p, r := Path{Segment: name, Index: All}, pathReader{rest: "." + path}
+	r.inSegment(&p)
+	return p, r.finish(path)
+}
