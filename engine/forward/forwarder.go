@@ -36,6 +36,8 @@ const (
 	batchLines = 500
 	batchBytes = 512 << 10 // under Splunk's and nginx's default limits; a longer line goes alone
 	stopGrace  = time.Second
+
+	defaultTimeout = 30 * time.Second
 )
 
 // Options adjust a Forwarder. The zero value has the defaults.
@@ -74,7 +76,7 @@ type mark struct {
 // New returns a Forwarder that has not yet touched its cursor or its target.
 func New(name string, source Source, cursor Cursor, target Target, options Options) *Forwarder {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler)).With("target", name)
-	options.Timeout = cmp.Or(options.Timeout, 30*time.Second)
+	options.Timeout = cmp.Or(options.Timeout, defaultTimeout)
 	options.MinBackoff = cmp.Or(options.MinBackoff, 250*time.Millisecond)
 	options.MaxBackoff = cmp.Or(options.MaxBackoff, 10*time.Second)
 	options.Settle = cmp.Or(options.Settle, time.Second)
@@ -179,6 +181,7 @@ func (f *Forwarder) send(ctx context.Context, lines [][]byte) error {
 		return failure
 	}
 	crash.At("forward.sent")
+	f.limit = min(f.limit+1, batchLines) // what was too large may have been one long entry
 	f.sent = audit.LineID(lines[len(lines)-1])
 	f.unsettled = append(f.unsettled, mark{f.sent, time.Now()})
 	return nil
@@ -198,6 +201,9 @@ func (f *Forwarder) save(ctx context.Context, settle time.Duration) error {
 			return classify(err)
 		}
 	}
+	// What was sent is recorded even if time is up, or it would be sent again.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), f.options.Timeout)
+	defer cancel()
 	id := f.unsettled[n-1].id
 	if err := f.cursor.Save(ctx, id); err != nil {
 		return &Error{CodeCursor, "cannot save the cursor: " + err.Error()}

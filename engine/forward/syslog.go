@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"ebb/engine/config"
 	"ebb/eventlog/audit"
 )
 
@@ -40,13 +41,13 @@ type peer struct {
 	err  error // set before gone is closed
 }
 
-// NewSyslog returns a target for host:port. With a nil config it uses plain TCP.
-func NewSyslog(address string, config *tls.Config) *Syslog {
-	if config != nil && config.ServerName == "" {
-		config = config.Clone()
-		config.ServerName, _, _ = net.SplitHostPort(address)
+// NewSyslog returns a target that has not yet connected.
+func NewSyslog(endpoint config.Endpoint) (*Syslog, error) {
+	secure, err := endpoint.TLS.Client(endpoint.Host)
+	if err != nil {
+		return nil, err
 	}
-	return &Syslog{address: address, tls: config, host: headerField(hostname(), 255)}
+	return &Syslog{address: endpoint.Address(), tls: secure, host: headerField(hostname(), 255)}, nil
 }
 
 func hostname() string {

@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -9,6 +10,8 @@ import (
 	"net"
 	"net/http"
 	"syscall"
+
+	"ebb/engine/config"
 )
 
 // A Target takes audit entries.
@@ -16,6 +19,25 @@ type Target interface {
 	// Send returns nil once the target has all the lines, and gives up when ctx
 	// ends. After an error it gets them again. Only an *Error's text is shown.
 	Send(ctx context.Context, lines [][]byte) error
+}
+
+// Open returns the Forwarder for one item of `forward:`. It fails only if TLS files cannot be read.
+func Open(settings config.Forward, source Source, cursor Cursor, options Options) (*Forwarder, error) {
+	var target Target
+	var err error
+	switch {
+	case settings.File != nil:
+		target = NewFile(settings.File.Path)
+	case settings.Syslog != nil:
+		target, err = NewSyslog(*settings.Syslog)
+	default:
+		target, err = NewWebhook(*settings.Webhook)
+		options.Timeout = cmp.Or(options.Timeout, settings.Webhook.Timeout)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return New(settings.Name, source, cursor, target, options), nil
 }
 
 // An unacknowledged Target cannot know that what it sent was taken. Its cursor

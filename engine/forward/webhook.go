@@ -2,48 +2,51 @@ package forward
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"time"
-)
 
-// WebhookSettings say where and how to post.
-type WebhookSettings struct {
-	URL     string
-	HEC     bool   // Splunk's HTTP Event Collector, in place of plain JSON
-	Token   string // sent as `Bearer`, or with HEC as `Splunk`
-	Headers map[string]string
-	TLS     *tls.Config // nil trusts the system's roots
-}
+	"ebb/engine/config"
+)
 
 // A Webhook posts to one URL. It is safe for concurrent use.
 type Webhook struct {
-	settings WebhookSettings
+	settings config.Webhook
+	hec      bool
 	client   *http.Client
 	host     []byte // as JSON
 }
 
-// postTimeout bounds a post whose context has no deadline.
-const postTimeout = 5 * time.Minute
+// The parser's own error would quote the URL, which may hold a secret.
+var errURL = &Error{CodeFailed, "the webhook's url is not a URL"}
 
 // NewWebhook returns a target that has not yet connected.
-func NewWebhook(settings WebhookSettings) *Webhook {
+func NewWebhook(settings config.Webhook) (*Webhook, error) {
+	address, err := url.Parse(settings.URL)
+	if err != nil {
+		return nil, errURL
+	}
+	secure, err := settings.TLS.Client(address.Hostname())
+	if err != nil {
+		return nil, err
+	}
 	host, _ := json.Marshal(hostname()) // cannot fail for a string
-	return &Webhook{settings: settings, host: host, client: &http.Client{
-		Timeout:   postTimeout,
-		Transport: &http.Transport{TLSClientConfig: settings.TLS, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 64 << 10},
+	return &Webhook{settings: settings, hec: settings.Format == "hec", host: host, client: &http.Client{
+		Timeout:   cmp.Or(settings.Timeout, defaultTimeout),
+		Transport: &http.Transport{TLSClientConfig: secure, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 64 << 10},
 		// A redirect would take the entries where the settings do not say, or turn the POST into a GET that succeeds.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	}}, nil
 }
 
 // Send posts the lines, byte for byte, as a JSON array or in HEC envelopes.
 func (w *Webhook) Send(ctx context.Context, lines [][]byte) error {
-	if !w.settings.HEC {
+	if !w.hec {
 		return w.post(ctx, fmt.Appendf(nil, "[%s]", bytes.Join(lines, []byte(","))))
 	}
 	var body []byte
@@ -59,7 +62,7 @@ func (w *Webhook) Send(ctx context.Context, lines [][]byte) error {
 
 // Post sends one JSON value as it is, or in an HEC envelope. Any error is an *Error.
 func (w *Webhook) Post(ctx context.Context, event []byte) error {
-	if w.settings.HEC {
+	if w.hec {
 		event = w.appendEnvelope(nil, time.Now(), "ebb:event", event)
 	}
 	return w.post(ctx, event)
@@ -73,11 +76,11 @@ func (w *Webhook) appendEnvelope(b []byte, at time.Time, sourceType string, even
 func (w *Webhook) post(ctx context.Context, body []byte) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.settings.URL, bytes.NewReader(body))
 	if err != nil {
-		return &Error{CodeFailed, "the webhook's url is not a URL"}
+		return errURL
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "ebb")
-	if token := w.settings.Token; token != "" && w.settings.HEC {
+	if token := w.settings.Token; token != "" && w.hec {
 		request.Header.Set("Authorization", "Splunk "+token)
 	} else if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
