@@ -1,0 +1,130 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"gopkg.in/yaml.v3"
+)
+
+const defaultHookTimeout = 10 * time.Second
+
+// hooks reads the hooks of a channel, or with channel "" the project's.
+func (v value) hooks(channel string) (hooks []Hook) {
+	taken := names{}
+	for _, item := range v.list() {
+		b := item.block("name", "module", "webhook", "options", "events", "timeout")
+		h := Hook{
+			Name:    b.get("name").name(taken),
+			Channel: channel,
+			Options: json.RawMessage("{}"),
+			Events:  b.get("events").events(channel),
+			Timeout: b.get("timeout").duration(defaultHookTimeout),
+		}
+		options := b.get("options")
+		target, label := b.one("module", "webhook"), "webhook"
+		if target.key == "webhook" {
+			h.Webhook = target.webhook()
+			h.Webhook.Timeout = h.Timeout
+			options.refuse("remove it", "is for a module, and this hook is a webhook")
+			target = block{target, target.entries()}.get("url")
+		} else {
+			h.Module, label = target.file(), "module"
+		}
+		if options.filled() {
+			h.Options = options.json()
+		}
+		if h.Name == "" {
+			h.Name = hookName(label, target, options, b.get("events"))
+			taken.claim(item, h.Name)
+		}
+		if channel != "" {
+			h.Name = channel + "+" + h.Name
+		}
+		hooks = append(hooks, h)
+	}
+	return hooks
+}
+
+func (v value) events(channel string) (events []string) {
+	if !v.present() {
+		return slices.DeleteFunc(slices.Clone(HookEvents), func(e string) bool { return e == "audit" && channel != "" })
+	}
+	events = []string{}
+	for _, item := range v.scalars() {
+		event := item.among(item.text(), "an event", HookEvents)
+		if event == "audit" && channel != "" {
+			item.fail("move this hook to ebb.yaml", "is audit, which a channel's hooks do not get")
+		}
+		events = append(events, event)
+	}
+	return events
+}
+
+// hookName names a hook after what it does, as written, so that neither its place in the list nor the
+// environment can hand it another hook's cursor.
+func hookName(label string, target value, more ...value) string {
+	if label == "module" && target.present() {
+		base := filepath.Base(target.node.Value)
+		if base = strings.TrimSuffix(base, filepath.Ext(base)); isName(base) {
+			label = base
+		}
+	}
+	sum := sha256.New()
+	for _, v := range append(more, target) {
+		if v.present() {
+			writeNode(sum, v.node)
+		}
+	}
+	return fmt.Sprintf("%.55s-%x", label, sum.Sum(nil)[:4])
+}
+
+func writeNode(w io.Writer, n *yaml.Node) {
+	n = follow(n)
+	_, _ = fmt.Fprintf(w, "%q%d", n.Value, len(n.Content)) // a hash takes every write
+	for _, child := range n.Content {
+		writeNode(w, child)
+	}
+}
+
+// json converts a hook's options. Only what JSON itself calls a number becomes one, digit for digit,
+// so that 0123 stays as typed.
+func (v value) json() json.RawMessage {
+	switch n := v.node; {
+	case isEnv(n):
+		text, unset := v.scalar()
+		v.doc.postpone(unset) // options are where a hook's own secrets go
+		return marshal(text)
+	case n.Kind == yaml.MappingNode:
+		object := map[string]json.RawMessage{}
+		for _, e := range v.entries() {
+			object[e.key] = e.json()
+		}
+		return marshal(object)
+	case n.Kind == yaml.SequenceNode:
+		array := []json.RawMessage{}
+		for _, item := range v.list() {
+			array = append(array, item.json())
+		}
+		return marshal(array)
+	case isNull(n):
+		return json.RawMessage("null")
+	case n.Tag == "!!bool":
+		return json.RawMessage(strings.ToLower(n.Value))
+	case (n.Tag == "!!int" || n.Tag == "!!float") && json.Valid([]byte(n.Value)):
+		return json.RawMessage(n.Value)
+	default:
+		return marshal(n.Value)
+	}
+}
+
+func marshal[T string | []json.RawMessage | map[string]json.RawMessage](v T) json.RawMessage {
+	text, _ := json.Marshal(v) // these types cannot fail
+	return text
+}

@@ -1,0 +1,202 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"gopkg.in/yaml.v3"
+
+	"ebb/retention"
+)
+
+const (
+	projectFile = "ebb.yaml"
+	channelsDir = "channels"
+	channelFile = "channel.yaml"
+)
+
+// loader gathers a project, and what can only be checked once every file is read.
+type loader struct {
+	project *Project
+	err     *Error // the first fault; later ones may only follow from it
+
+	rule         written // the project's
+	storage      value   // the project's storage.content
+	channelNames map[string]bool
+	ports        map[int][]port
+	places       []place
+	refs         []value
+	links        links
+}
+
+func (l *loader) fail(e *Error) {
+	if l.err == nil {
+		l.err = e
+	}
+}
+
+func (l *loader) postpone(unset *Error) {
+	if unset != nil {
+		l.project.Unset = append(l.project.Unset, unset)
+	}
+}
+
+// Load reads the project in dir. It changes nothing on disk. Its error is an *Error.
+func Load(dir string) (*Project, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, &Error{File: projectFile, Code: CodeInvalid, Message: err.Error(), Hint: "name the project's folder with -C DIR"}
+	}
+	l := &loader{
+		project:      &Project{Dir: dir, DataDir: filepath.Join(dir, ".ebb", "data")},
+		channelNames: map[string]bool{},
+		ports:        map[int][]port{},
+		links:        links{},
+	}
+	for _, step := range []func(){l.readProject, l.readChannels, l.checkRefs, l.checkPlaces} {
+		if step(); l.err != nil {
+			return nil, l.err
+		}
+	}
+	return l.project, nil
+}
+
+func (l *loader) readProject() {
+	p, top := l.project, l.open(projectFile)
+	top.misplaced("retention", "retentionInterval", "archive", "audit")
+	b := top.block("encryption", "storage", "defaults", "limits", "folders", "hooks", "forward", "nats", "admin", "log")
+	p.Limits = b.get("limits").limits()
+	p.Encryption = b.get("encryption").encryption()
+
+	b.get("defaults").misplaced("archive", "audit")
+	defaults := b.get("defaults").block("retention", "retentionInterval")
+	l.rule = defaults.get("retention").rule("archive", "audit")
+	rule := inherited{project: l.rule}
+	p.Retention, p.Origins = rule.inForce(true)
+	p.Archive, p.Origins.Archive = rule.part("archive").archive(), rule.part("archive").origin()
+	p.AuditPeriod, p.Origins.Audit = rule.part("audit").auditPeriod(), rule.part("audit").origin()
+
+	interval := defaults.get("retentionInterval")
+	if p.Interval = interval.duration(max(time.Hour, p.Limits.MinInterval)); p.Interval < p.Limits.MinInterval {
+		interval.fail("write a longer interval, or lower limits.minInterval", "is %s, which is under the lower bound limits.minInterval (%s)",
+			retention.Period(p.Interval), retention.Period(p.Limits.MinInterval))
+	}
+	l.storage = b.get("storage").block("content").get("content")
+	p.Storage, p.Origins.Storage = l.storage.storage(), l.storage.origin()
+
+	p.Folders = b.get("folders").folders()
+	p.Hooks = b.get("hooks").hooks("")
+	p.Forward = b.get("forward").forward()
+	p.NATS = b.get("nats").nats()
+	p.Admin = b.get("admin").admin()
+	p.Log = b.get("log").log()
+	p.Files = append(p.Files, top.doc.file())
+}
+
+// homes says where in ebb.yaml the keys belong that are most often put elsewhere.
+var homes = map[string]string{"retention": "defaults", "retentionInterval": "defaults", "archive": "defaults.retention", "audit": "defaults.retention"}
+
+// misplaced refuses those keys in v, and says where they belong.
+func (v value) misplaced(keys ...string) {
+	if !v.present() || v.node.Kind != yaml.MappingNode {
+		return
+	}
+	for _, e := range v.entries() {
+		if slices.Contains(keys, e.key) {
+			e.inRule().fail("move it there", "is not a key here: it is set only in ebb.yaml, under %s", homes[e.key])
+		}
+	}
+}
+
+func (v value) storage() Storage {
+	return Storage(v.choice(string(StorageKeep), string(StorageDropAfterDelivery), string(StorageNone)))
+}
+
+func (v value) limits() Limits {
+	b := v.block("minRetention", "maxRetention", "minInterval", "maxMessage", "diskReserve", "backlogAge")
+	least, most := b.get("minRetention").inRule(), b.get("maxRetention").inRule()
+	limits := Limits{
+		MinRetention: cmp.Or(least.period(), retention.Day),
+		MaxRetention: cmp.Or(most.period(), retention.Forever),
+		MinInterval:  b.get("minInterval").duration(5 * time.Minute),
+		MaxMessage:   b.get("maxMessage").size(16<<20, 64, 1<<30, "from 64 bytes to 1GiB"),
+		DiskReserve:  b.get("diskReserve").size(256<<20, 0, 1<<60, "at most 1048576TiB"),
+		BacklogAge:   b.get("backlogAge").duration(15 * time.Minute),
+	}
+	if limits.MaxRetention < limits.MinRetention {
+		most.fail("raise it, or lower limits.minRetention", "is %s, which is under limits.minRetention (%s)", limits.MaxRetention, limits.MinRetention)
+	}
+	return limits
+}
+
+// readChannels takes nothing in channels/ that might be a channel for something else, since the
+// messages of a channel that goes missing fall under the project's period.
+func (l *loader) readChannels() {
+	dir := filepath.Join(l.project.Dir, channelsDir)
+	fail := func(name, hint, format string, args ...any) {
+		l.fail(&Error{File: channelsDir, Code: CodeInvalid, Message: fmt.Sprintf("%q ", name) + fmt.Sprintf(format, args...), Hint: hint})
+	}
+	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
+		return
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		fail(dir, "it must be a folder that this user can read", "cannot be read: %s", cause(err))
+	}
+	for _, e := range entries {
+		name := e.Name()
+		switch extension := strings.ToLower(filepath.Ext(name)); {
+		case name[0] == '.' && !exists(filepath.Join(dir, name, channelFile)):
+		case isFile(e, dir):
+			if extension == ".yaml" || extension == ".yml" {
+				fail(name, "move it to channels/NAME/channel.yaml", "is not in a channel's folder")
+			}
+		case !isName(name):
+			fail(name, "rename the folder: "+nameHint+"; or move it out of channels/", "is not safe as a channel's name")
+		case l.channelNames[strings.ToLower(name)]:
+			fail(name, "rename one of the two", "differs from another channel's name only in case")
+		default:
+			l.channelNames[strings.ToLower(name)] = true
+			if exists(filepath.Join(dir, name, "channel.yml")) {
+				fail(name+"/channel.yml", "a channel's one file is "+channelFile+": rename it, or remove it", "would not be read")
+			}
+			l.readChannel(name)
+		}
+		if l.err != nil {
+			return
+		}
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// isFile is false for a link that leads nowhere, which may be a channel on a disk that is away.
+func isFile(e fs.DirEntry, dir string) bool {
+	if e.Type()&fs.ModeSymlink == 0 {
+		return !e.IsDir()
+	}
+	info, err := os.Stat(filepath.Join(dir, e.Name()))
+	return err == nil && !info.IsDir()
+}
+
+func (l *loader) checkRefs() {
+	var channels []string
+	for _, c := range l.project.Channels {
+		channels = append(channels, c.Name)
+	}
+	for _, ref := range l.refs {
+		if c := l.project.Channel(ref.among(ref.text(), "a channel", channels)); c != nil && c.Key == "" {
+			ref.fail("add `key` to "+c.File.Path, "names the channel %q, which has no key to refer to", c.Name)
+		}
+	}
+}
