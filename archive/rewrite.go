@@ -25,11 +25,15 @@ type Rewritten struct {
 // file for Tidy.
 func Rewrite(path string, keys []Key, newKey Key, keep func(Row) bool) (Rewritten, error) {
 	// Replacing a link would leave the old rows in the file that it points to.
-	path, err := filepath.EvalSymlinks(path)
+	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return Rewritten{}, err
 	}
-	return rewrite(localDisk{}, path, keys, newKey, keep)
+	result, err := rewrite(localDisk{}, target, keys, newKey, keep)
+	if err == nil && result.Deleted && target != path {
+		err = Remove(path)
+	}
+	return result, err
 }
 
 func rewrite(disk filesystem, path string, keys []Key, newKey Key, keep func(Row) bool) (Rewritten, error) {

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"time"
 )
 
@@ -76,9 +74,9 @@ func (f Folder) PurgeTenant(ctx context.Context, tenant string, o Options) (Fold
 	if !f.TenantDirs {
 		return FolderReport{Name: f.Name}, nil
 	}
-	s := &sweep{Options: o.withDefaults()}
+	p := filePass{sweep: &sweep{Options: o.withDefaults()}, folder: f, purge: true}
 	// The name is compared, never joined to a path, so ".." or another case finds nothing.
-	return s.folder(ctx, f, func(name string) bool { return name == tenant }, nil), ctx.Err()
+	return p.run(ctx, func(name string) bool { return name == tenant }), ctx.Err()
 }
 
 func (f Folder) open(use func(*os.Root) error) error {
@@ -90,144 +88,4 @@ func (f Folder) open(use func(*os.Root) error) error {
 	}
 	defer root.Close()
 	return use(root)
-}
-
-func (s *sweep) overdue(f Folder) func(looseFile) bool {
-	return func(file looseFile) bool { return file.Mode().IsRegular() && f.After.Passed(file.ModTime(), s.Now) }
-}
-
-// folder removes the files that due picks; with a nil due it purges.
-func (s *sweep) folder(ctx context.Context, f Folder, enter func(string) bool, due func(looseFile) bool) FolderReport {
-	p := filePass{sweep: s, report: FolderReport{Name: f.Name}, purge: due == nil}
-	if !p.purge {
-		if p.report.Before = f.After.Cutoff(s.Now); p.report.Before.IsZero() {
-			return p.report
-		}
-	}
-	err := f.open(func(root *os.Root) error {
-		p.root = root
-		w := walker{tenantDirs: f.TenantDirs, enter: enter, visit: func(file looseFile) error {
-			if p.purge {
-				return p.purgeFile(ctx, file)
-			} else if due(file) {
-				return p.add(ctx, file)
-			}
-			return nil
-		}}
-		if err := w.walk(ctx, root, "", ""); err != nil {
-			return err
-		}
-		if err := p.flush(ctx); err != nil {
-			return err
-		}
-		p.removeEmptied()
-		if w.unreadable != nil {
-			return fmt.Errorf("part of the folder cannot be read: %w", w.unreadable)
-		}
-		return nil
-	})
-	if p.fault != nil {
-		s.Log.Warn("retention-failed", "folder", f.Name, "files", p.report.Failed, "error", p.fault.Error())
-	}
-	p.report.Skip = s.skip(ctx, "folder", f.Name, withCode(CodeFolder, err))
-	return p.report
-}
-
-// filePass gathers one folder's files into batches.
-type filePass struct {
-	*sweep
-	root   *os.Root
-	purge  bool
-	report FolderReport
-	files  []looseFile
-	// subfolders are a purged tenant's, innermost first. Their names can be identifiers too.
-	subfolders []string
-	fault      error
-}
-
-func (p *filePass) purgeFile(ctx context.Context, file looseFile) error {
-	switch {
-	case file.IsDir():
-		p.subfolders = append(p.subfolders, file.path)
-	case file.tenant != "":
-		return p.add(ctx, file)
-	case file.Mode()&fs.ModeSymlink != 0:
-		return errors.New("the tenant's subfolder is a link, which is never followed: remove its files by hand")
-	}
-	return nil
-}
-
-func (p *filePass) add(ctx context.Context, file looseFile) error {
-	if n := len(p.files); n == BatchSize || (n > 0 && p.files[0].tenant != file.tenant) {
-		if err := p.flush(ctx); err != nil {
-			return err
-		}
-	}
-	p.files = append(p.files, file)
-	return nil
-}
-
-func (p *filePass) flush(ctx context.Context) error {
-	if len(p.files) == 0 {
-		return nil
-	}
-	defer func() { p.files = p.files[:0] }()
-	return p.locked(ctx, func(ctx context.Context) error {
-		// The wait for the lock can be long, and the audit entry should not count what was spared.
-		p.files = slices.DeleteFunc(p.files, p.spared)
-		if len(p.files) == 0 {
-			return nil
-		}
-		if p.FileGate == nil {
-			p.remove()
-			return nil
-		}
-		batch := FileBatch{Folder: p.report.Name, Tenant: p.files[0].tenant, Count: len(p.files), DryRun: p.DryRun}
-		held, err := p.FileGate(ctx, batch, func() {
-			if !p.DryRun {
-				p.remove()
-			}
-		})
-		if held {
-			p.report.Held += batch.Count
-		} else if err == nil && p.DryRun {
-			p.remove()
-		}
-		return err
-	})
-}
-
-// spared is for a file that was written to or replaced since the walk met it. A purge spares none.
-func (p *filePass) spared(file looseFile) bool {
-	return !p.purge && !p.DryRun && !file.unchanged(p.root)
-}
-
-// remove only counts in a dry run.
-func (p *filePass) remove() {
-	for _, file := range p.files {
-		if p.spared(file) {
-			continue
-		}
-		var err error
-		if !p.DryRun {
-			err = p.root.Remove(file.path)
-		}
-		if err == nil {
-			p.report.Files++
-			p.report.Bytes += file.Size()
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			p.report.Failed++
-			p.fault = withoutPath(err)
-		}
-	}
-}
-
-func (p *filePass) removeEmptied() {
-	if p.DryRun || p.report.Held > 0 {
-		return
-	}
-	for _, subfolder := range p.subfolders {
-		// One that is not empty stays.
-		_ = p.root.Remove(subfolder)
-	}
 }

@@ -124,7 +124,8 @@ func (s *sweep) run(ctx context.Context, sweepChannel func(context.Context, Chan
 		if ctx.Err() != nil {
 			break
 		}
-		report.addFolder(s.folder(ctx, f, everyTenant, s.overdue(f)))
+		p := filePass{sweep: s, folder: f}
+		report.addFolder(p.run(ctx, everyTenant))
 	}
 	return report, ctx.Err()
 }

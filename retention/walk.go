@@ -101,9 +101,3 @@ func withoutPath(err error) error {
 	}
 	return err
 }
-
-// unchanged reports whether the path still leads to the same file, not written to since.
-func (f looseFile) unchanged(root *os.Root) bool {
-	now, err := root.Lstat(f.path)
-	return err == nil && os.SameFile(now, f.FileInfo) && now.ModTime().Equal(f.ModTime())
-}
