@@ -102,8 +102,10 @@ func NewReader(src io.Reader, keys []Key) (*Reader, error) {
 func (r *Reader) decrypt(keys []Key) (io.Reader, error) {
 	const magic = "age-encryption.org/"
 	sealed := bufio.NewReader(r.source)
-	if start, _ := sealed.Peek(len(magic)); !bytes.HasPrefix([]byte(magic), start) {
+	if start, err := sealed.Peek(len(magic)); !bytes.HasPrefix([]byte(magic), start) {
 		return nil, ErrNotArchive
+	} else if err != nil {
+		return nil, r.source.explain()
 	}
 	if len(keys) == 0 {
 		return nil, ErrNoKey

@@ -1,0 +1,222 @@
+package archive
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"filippo.io/age"
+)
+
+var update = flag.Bool("update", false, "write the golden archive of this version, if it is missing")
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newKey(id string) Key { return Key{ID: id, Identity: must(age.GenerateX25519Identity())} }
+
+// testKey seals the golden archive, and nothing that matters.
+func testKey() Key {
+	identities := must(age.ParseIdentities(bytes.NewReader(must(os.ReadFile("testdata/test.key")))))
+	return Key{ID: "test", Identity: identities[0].(*age.X25519Identity)}
+}
+
+// sampleRows sets every field, and hides the "outputs" key wherever a sender can.
+func sampleRows() []Row {
+	at := time.Date(2026, 3, 1, 12, 0, 0, 123e6, time.UTC)
+	return []Row{{
+		ID: 1<<53 + 1, Channel: "adt", Format: "hl7", Status: "delivered", Received: at, LastActive: at.Add(time.Hour),
+		Size: 9, Generation: 2, Duplicate: true, DuplicateOf: 3, Unparsed: true, Superseded: at.Add(2 * time.Hour), Supersedes: 4,
+		Hash: "00ff", IdempotencyKey: "once", Tenant: "Møller & <Søn>", Key: "k\n1", Hold: true, Clock: at.AddDate(-80, 0, 0),
+		Fields:  map[string][]string{"mrn": {"1", "2"}, "outputs": {"x"}},
+		Error:   `bad,"outputs":[]`,
+		Meta:    json.RawMessage(`{"big":9007199254740993,"outputs":[1]}`),
+		Body:    []byte("MSH|\r\xf8\x00\n"),
+		Outputs: [][]byte{[]byte("one"), {}},
+		Deliveries: []Delivery{
+			{Destination: "lab", Generation: 1, Status: "failed", Attempts: 3, LastAttempt: at, Error: `AE,"outputs":`, Body: []byte("old")},
+			{Destination: "lab", Generation: 2, N: 1, Status: "delivered", Attempts: 1, LastAttempt: at, Body: []byte{}},
+		},
+	}, {
+		ID: 2, Channel: "adt", Format: "hl7", Status: "stored", Received: at, LastActive: at, ContentDropped: at,
+		Meta: json.RawMessage(`{}`), Body: []byte{}, Outputs: [][]byte{}, Deliveries: []Delivery{},
+	}}
+}
+
+func writeRows(disk filesystem, dir string, key Key, rows []Row) (*Writer, error) {
+	w, err := create(disk, dir, "adt", "metadata", key)
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range rows {
+		if err := w.Add(row); err != nil {
+			return w, err
+		}
+	}
+	if err := w.Finish(); err != nil {
+		return w, err
+	}
+	return w, w.Verify()
+}
+
+func write(dir string, key Key, rows ...Row) string {
+	return must(writeRows(localDisk{}, dir, key, rows)).Path()
+}
+
+func read(t testing.TB, path string, key Key, mode Mode) (rows []Row) {
+	t.Helper()
+	for row, err := range Scan(path, []Key{key}, mode) {
+		check(t, err)
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func cat(t testing.TB, path string, key Key) string {
+	t.Helper()
+	var text strings.Builder
+	check(t, Cat(&text, path, []Key{key}))
+	return text.String()
+}
+
+func TestRowsComeBackAsWritten(t *testing.T) {
+	key, want := newKey("a"), append(sampleRows(), Row{ID: 3, Body: random(300 << 10)}.uniform())
+	path := write(t.TempDir(), key, want...)
+	if got := read(t, path, key, Whole); !reflect.DeepEqual(got, want) {
+		t.Errorf("read %+v", got[:2])
+	}
+	for i := range want {
+		want[i].Body, want[i].Outputs, want[i].Deliveries = nil, nil, nil
+	}
+	if got := read(t, path, key, SkipBodies); !reflect.DeepEqual(got, want) {
+		t.Errorf("without bodies, read %+v", got[:2])
+	}
+	for name, perm := range map[string]os.FileMode{path: 0o600, filepath.Dir(path): 0o700} {
+		if got := must(os.Stat(name)).Mode().Perm(); got != perm {
+			t.Errorf("%s has mode %o, want %o", name, got, perm)
+		}
+	}
+}
+
+func TestOddRowsAreWrittenUniformly(t *testing.T) {
+	key := newKey("a")
+	text := cat(t, write(t.TempDir(), key, Row{
+		Received: time.Date(2026, 1, 1, 1, 0, 0, 0, time.FixedZone("", 3600)), Clock: time.UnixMilli(9e15),
+		Meta: json.RawMessage("{\n\"a\": 1\n}"), Outputs: [][]byte{nil}, Deliveries: []Delivery{{}},
+	}), key)
+	if strings.Count(text, "\n") != 3 || strings.Contains(text, "null") || !strings.Contains(text, `"2026-01-01T00:00:00Z"`) {
+		t.Error(text)
+	}
+}
+
+func TestVersion1StaysReadable(t *testing.T) {
+	const golden = "testdata/v1" + Extension
+	if _, err := os.Stat(golden); err != nil && *update {
+		check(t, os.WriteFile(golden, must(os.ReadFile(write(t.TempDir(), testKey(), sampleRows()...))), 0o600))
+	}
+	if got := read(t, golden, testKey(), Whole); !reflect.DeepEqual(got, sampleRows()) {
+		t.Errorf("read %+v", got)
+	}
+}
+
+func TestStockAgeAndGunzipOpenIt(t *testing.T) {
+	if _, err := exec.LookPath("age"); err != nil {
+		t.Skip("age is not on PATH")
+	}
+	path := write(t.TempDir(), testKey(), sampleRows()...)
+	out := string(must(exec.Command("sh", "-c", `age -d -i testdata/test.key "$0" | gunzip`, path).Output()))
+	if out != cat(t, path, testKey()) || !strings.HasPrefix(out, `{"format":"ebb-archive","version":1,"channel":"adt","keyId":"test",`) {
+		t.Error(out)
+	}
+}
+
+func TestAuditLinesStayAsTheyAre(t *testing.T) {
+	old, next := newKey("old"), newKey("next")
+	want := []string{`{"id":1, "actor":"a"}`, `{"id":"2"}`}
+	w := must(Create(t.TempDir(), AuditChannel, AuditStep, old))
+	for _, line := range want {
+		check(t, w.AddLine([]byte(line)))
+	}
+	check(t, w.Finish())
+	must(Rewrite(w.Path(), []Key{old}, next, func(Row) bool { return false }))
+	if got := strings.Split(cat(t, w.Path(), next), "\n"); !slices.Equal(got[1:3], want) || len(read(t, w.Path(), next, Whole)) > 0 {
+		t.Error(got)
+	}
+}
+
+func TestListAndTidy(t *testing.T) {
+	dir, key := t.TempDir(), newKey("a")
+	first, foreign, last := write(dir, key, sampleRows()...), write(dir, newKey("b")), write(dir, key, Row{})
+	stray := must(Create(dir, "other", "content", key))
+	defer stray.Remove()
+	for _, name := range []string{"notes.txt", "adt/notes.partial", "adt/._x" + Extension} {
+		check(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+	}
+	infos := must(List(t.Context(), dir, []Key{key}))
+	if len(infos) != 3 || infos[1].File != foreign || infos[1].Err == nil || infos[2].File != last {
+		t.Fatalf("%+v", infos)
+	}
+	want := Info{File: first, Channel: "adt", Step: "metadata", Count: 2, KeyID: "a",
+		Created: must(ReadHeader(first, []Key{key})).Created, Size: must(os.Stat(first)).Size()}
+	if infos[0] != want || want.Created.IsZero() {
+		t.Errorf("got %+v, want %+v", infos[0], want)
+	}
+	if removed := must(Tidy(dir)); removed != 1 || len(must(os.ReadDir(dir+"/other"))) != 0 || len(must(os.ReadDir(dir+"/adt"))) != 5 {
+		t.Errorf("Tidy removed %d files, or the wrong one", removed)
+	}
+	if files, err := Files(dir + "/absent"); files != nil || err != nil {
+		t.Error(files, err)
+	}
+	if _, err := Files(dir + "/notes.txt"); err == nil {
+		t.Error("a file in the folder's place passed for an empty folder")
+	}
+}
+
+func TestRewrite(t *testing.T) {
+	dir, old, next := t.TempDir(), newKey("old"), newKey("next")
+	path := write(dir, old, sampleRows()...)
+	created := must(ReadHeader(path, []Key{old})).Created
+	check(t, os.WriteFile(path+partialSuffix, []byte("left by a stop"), 0o600))
+
+	if got := must(Rewrite(path, []Key{next, old}, next, nil)); got != (Rewritten{Kept: 2}) {
+		t.Errorf("rekey: %+v", got)
+	}
+	if _, err := Verify(path, []Key{old}); err == nil {
+		t.Error("the old key still opens it")
+	}
+	if got := must(Rewrite(path, []Key{next}, next, func(r Row) bool { return len(r.Body) > 0 })); got != (Rewritten{Kept: 1, Removed: 1}) {
+		t.Errorf("purge: %+v", got)
+	}
+	if info := must(Verify(path, []Key{next})); info.KeyID != "next" || !info.Created.Equal(created) ||
+		!reflect.DeepEqual(read(t, path, next, Whole), sampleRows()[:1]) {
+		t.Errorf("%+v", info)
+	}
+
+	link := filepath.Join(dir, "adt", "link"+Extension)
+	check(t, os.Symlink(path, link))
+	if got := must(Rewrite(link, []Key{next}, next, func(Row) bool { return false })); got != (Rewritten{Removed: 1, Deleted: true}) {
+		t.Errorf("last row: %+v", got)
+	}
+	if left := must(os.ReadDir(dir + "/adt")); len(left) > 0 {
+		t.Errorf("left %v", left)
+	}
+}

@@ -1,0 +1,3 @@
+package retention
+
+func (o *Options) SetBatchBytes(n int64) { o.batchBytes = n }
