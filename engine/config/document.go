@@ -134,6 +134,9 @@ func (d *document) parse(text []byte) *yaml.Node {
 var (
 	syntaxError   = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
 	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+	tabIndent     = regexp.MustCompile(`^[ -]*\t\s*\S`)
+	noBreakSpace  = regexp.MustCompile(`(^[ -]*|:)\x{A0}`)
+	markdownFence = regexp.MustCompile("^```")
 )
 
 // failSyntax puts the parser's commonest complaints in the user's terms.
@@ -145,7 +148,7 @@ func (d *document) failSyntax(text []byte, err error) {
 	}
 	lines := strings.Split(string(text), "\n")
 	first := func(f func(string) bool) int { return slices.IndexFunc(lines, f) + 1 }
-	tab := first(func(s string) bool { return strings.HasPrefix(strings.TrimLeft(s, " -"), "\t") })
+	tab, noBreak, fence := first(tabIndent.MatchString), first(noBreakSpace.MatchString), first(markdownFence.MatchString)
 	switch anchor := unknownAnchor.FindStringSubmatch(message); {
 	case anchor != nil: // The name is left out: it may be a password that starts with a star.
 		line = first(func(s string) bool { return strings.Contains(s, "*"+anchor[1]) })
@@ -160,6 +163,10 @@ func (d *document) failSyntax(text []byte, err error) {
 		d.failAt(line, "the file holds a control character", "remove it, and save the file as UTF-8")
 	case tab > 0:
 		d.failAt(tab, "this line is indented with a tab", "YAML is indented with spaces only")
+	case noBreak > 0:
+		d.failAt(noBreak, "this line holds a no-break space, as text copied from a web page can", "type its spaces again")
+	case fence > 0:
+		d.failAt(fence, "this line is a Markdown code fence", "remove it")
 	default:
 		d.failAt(max(line, 1), "not valid YAML: "+message, "check the indentation, brackets and quotes from this line on, and that the file was saved whole")
 	}

@@ -69,6 +69,8 @@ func TestRefusesBadYAML(t *testing.T) {
 		{channel("source: { mllp: { port: 25"), "not valid YAML"},
 		{channel("format: hl7\n# M\xf8ller\n"), "channel.yaml:2: … not UTF-8"},
 		{channel("format: hl7\n\x00\x00"), "channel.yaml:2: … control character"},
+		{channel("format: hl7\nretention:\u00a07d\nkey: a\n"), "channel.yaml:2: … no-break space"},
+		{channel("```yaml\nformat: hl7\n```\n"), "channel.yaml:1: … code fence"},
 		{channel("format: !env FORMAT"), "tags"},
 		{channel("destinations: { file: { dir: out } }"), "must be a list"},
 		{channel(bomb), "limit of 4 MiB"},
