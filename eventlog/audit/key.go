@@ -22,7 +22,7 @@ func ParseKey(line string) (ed25519.PublicKey, error) {
 	text, ok := strings.CutPrefix(strings.TrimSpace(strings.TrimPrefix(line, bom)), keyPrefix)
 	key, err := base64.StdEncoding.DecodeString(text)
 	if !ok || err != nil || len(key) != ed25519.PublicKeySize {
-		return nil, errors.New("not an audit key: give the whole line that `ebb audit key` prints, which starts with " + keyPrefix)
+		return nil, errors.New("not an audit key: give the whole " + keyPrefix + "... line that `ebb audit key` prints")
 	}
 	return key, nil
 }
