@@ -1,0 +1,171 @@
+package file
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+
+	"ebb/engine/config"
+	"ebb/engine/connector"
+	"ebb/eventlog/disk"
+)
+
+const (
+	// Network folders send no notice of a change, and notices can be lost.
+	pollEvery = time.Second
+	// A writer raises a notice with every write; this keeps them from causing a pass each.
+	passGap = 20 * time.Millisecond
+	// drainPatience is how long past minAge Drain waits for a file that keeps changing.
+	drainPatience = 30 * time.Second
+)
+
+// Source takes the files that appear in a folder.
+type Source struct {
+	settings config.FileSource
+	options  connector.SourceOptions
+	known    map[string]*entry // by name: what earlier passes saw and left
+	gone     []string          // identities whose marks can go once the folder is synced
+	unsynced map[string]bool   // subfolders that files were moved to
+	alarms   map[string]string
+}
+
+// entry is one state of one file.
+type entry struct {
+	name string
+	state
+	ripe    time.Time // when it will have been unchanged for minAge
+	taken   int       // its messages on disk
+	stored  bool      // all of them are
+	refusal string    // why a part of it could not be taken
+}
+
+// OpenSource makes the folder if it is missing.
+func OpenSource(c config.FileSource, o connector.SourceOptions) (*Source, error) {
+	if err := disk.MkdirAll(c.Dir, folderMode); err != nil {
+		return nil, fmt.Errorf("source folder: %w", err)
+	}
+	return &Source{settings: c, options: o, known: map[string]*entry{}, unsynced: map[string]bool{}, alarms: map[string]string{}}, nil
+}
+
+// Run makes a pass whenever the folder changes or a file comes of age. What a pass could not do, the next tries again.
+func (s *Source) Run(ctx context.Context) error {
+	work, cancel := connector.Linger(ctx)
+	defer cancel()
+	changed, watch, stop := s.watcher()
+	defer stop()
+	var failure string
+	for {
+		watch()
+		p := s.newPass(ctx, work)
+		began := time.Now()
+		err := p.run(nil)
+		if ctx.Err() != nil {
+			return nil
+		}
+		gap, next := passGap, pollEvery
+		switch {
+		case err != nil:
+			if err.Error() != failure {
+				s.options.Log.Error("source files are left in place", "dir", s.settings.Dir, "cause", err)
+			}
+			gap, next, failure = pollEvery, 0, err.Error()
+		case !p.nextRipe.IsZero():
+			next, failure = min(next, time.Until(p.nextRipe)), ""
+		default:
+			failure = ""
+		}
+		if p.stored == 0 {
+			gap = max(gap, 4*time.Since(began)) // a great many files that stay must not occupy a core
+		}
+		if !sleep(ctx, gap, nil) || !sleep(ctx, next-gap, changed) {
+			return nil
+		}
+	}
+}
+
+// Drain takes the files that are there now, waiting for those that are younger than minAge.
+func (s *Source) Drain(ctx context.Context) error {
+	work, cancel := connector.Linger(ctx)
+	defer cancel()
+	giveUp := time.Now().Add(s.settings.MinAge + drainPatience)
+	for names := []string(nil); ; {
+		p := s.newPass(ctx, work)
+		if err := p.run(names); err != nil {
+			return err
+		}
+		if names = p.young; len(names) == 0 {
+			return p.unreadable
+		}
+		if p.nextRipe.After(giveUp) {
+			s.options.Log.Warn("files still being written are left in place", "dir", s.settings.Dir, "files", len(names))
+			return p.unreadable
+		}
+		if !sleep(ctx, max(passGap, time.Until(p.nextRipe)), nil) {
+			return ctx.Err()
+		}
+	}
+}
+
+// Close has nothing to free.
+func (s *Source) Close() error { return nil }
+
+// watcher only hastens passes, so the source goes on without it when the system has no watches left.
+// watch is called before each pass, since a folder that was made anew is no longer watched.
+func (s *Source) watcher() (changed <-chan struct{}, watch, stop func()) {
+	w, err := fsnotify.NewWatcher()
+	if err != nil {
+		return nil, func() {}, func() {}
+	}
+	notice := make(chan struct{}, 1)
+	go func() {
+		for open := true; open; {
+			select {
+			case _, open = <-w.Events:
+			case _, open = <-w.Errors:
+			}
+			select {
+			case notice <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	return notice, func() { _ = w.Add(s.settings.Dir) }, func() { w.Close() }
+}
+
+// sleep reports whether ctx is still live after d has passed or wake has fired.
+func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+	select {
+	case <-ctx.Done():
+	case <-wake:
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
+
+// alarm passes on changes only. A nil cause clears it.
+func (s *Source) alarm(code string, cause error) {
+	var message string
+	if cause != nil {
+		message = cause.Error()
+	}
+	if s.alarms[code] != message {
+		s.alarms[code] = message
+		s.options.Alarm(code, message)
+	}
+}
+
+// identity names what a mark counts. The format and the limit decide which messages a file has, so a
+// count made under others would skip the wrong ones.
+func (s *Source) identity(e *entry) string {
+	return fmt.Sprintf("%s/%d/%d/%d/%d/%s/%d", e.name, e.size, e.modified, e.inode, e.born, s.options.Format, min(e.size, s.options.MaxMessage))
+}
+
+// drop stops tracking a file that has left the folder or changed.
+func (s *Source) drop(e *entry) {
+	delete(s.known, e.name)
+	if e.taken > 0 && !s.options.DryRun {
+		s.gone = append(s.gone, s.identity(e))
+	}
+}

@@ -1,0 +1,95 @@
+// Package connector owns the seam between the engine and the outside: what a Source and a Destination
+// are, and what their kinds share. Each kind is a folder below, named in package registry.
+package connector
+
+import (
+	"context"
+	"log/slog"
+	"time"
+)
+
+// Source hands what arrives to a Receiver. It is open once made: its port is bound, or its folder exists.
+type Source interface {
+	// Run receives until ctx ends, answers the messages in flight, and returns. It is called once.
+	Run(ctx context.Context) error
+	// Drain takes what is waiting now and returns, in place of Run. Nothing waits at a listener.
+	Drain(ctx context.Context) error
+	// Close frees the port. Called during Run, it drops a listener's connections without waiting.
+	Close() error
+}
+
+// Grace is how long a source that is stopping waits for the messages in flight.
+const Grace = 10 * time.Second
+
+// Linger returns the context for work in flight, which ends Grace after ctx does.
+func Linger(ctx context.Context) (context.Context, context.CancelFunc) {
+	work, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(Grace, cancel) })
+	return work, func() { stop(); cancel() }
+}
+
+// SourceOptions is what every kind of source is given. All of it is required.
+type SourceOptions struct {
+	Format     string // "hl7", "json" or "raw"
+	MaxMessage int64
+	Receiver   Receiver
+	Log        *slog.Logger
+	Alarm      Alarm
+	DryRun     bool // files stay in place, each is read once a run, and no marks are made
+}
+
+// Alarm raises a standing problem, or clears it when message is "". It may be told the same thing again,
+// from any goroutine. The message holds no content and no file's name.
+type Alarm func(code, message string)
+
+// The codes of alarms.
+const (
+	AlarmUnreadable  = "source-unreadable"  // the folder, or a file in it, cannot be read
+	AlarmUnremovable = "source-unremovable" // a file was taken and cannot be removed
+	AlarmRefused     = "source-refused"     // files wait in refused/
+	AlarmOversized   = "message-oversized"  // a listener refused a message, and has stored none since
+	AlarmConnections = "source-connections" // a listener is turning connections away
+	AlarmUnpublished = "output-unpublished" // delivered files still have their staged names
+)
+
+// Receiver stores what a source takes. It is safe for concurrent use.
+type Receiver interface {
+	// Receive returns once the whole batch is on disk. It may keep the messages' bytes but not change
+	// them, and keeps neither of the batch's own slices. A *Refusal says that the input is at fault; any
+	// other error, that it cannot be stored now. Error texts may be logged, so they hold no content.
+	Receive(ctx context.Context, b Batch) (Receipt, error)
+	// Taken returns the last FileMark.Taken stored for a file, or 0.
+	Taken(identity string) int
+	// Forget commits that files are gone for good, so that their marks can go.
+	Forget(identities []string) error
+}
+
+// Batch is stored as a whole or not at all.
+type Batch struct {
+	Messages       [][]byte
+	Files          []FileMark
+	IdempotencyKey string
+	Strict         bool // a message that does not parse refuses the batch; otherwise it is kept, as failed
+}
+
+// FileMark says how far a file has been read. It is stored in the same commit as the messages.
+type FileMark struct {
+	Identity string // opaque, and holds the file's name: store only a keyed hash of it
+	Taken    int    // messages of this file stored so far, this batch's included
+}
+
+// Receipt answers a Batch.
+type Receipt struct {
+	IDs []uint64
+	// Unparsed is nil, or has for each message "" or the content-free cause of its not parsing.
+	Unparsed []string
+}
+
+// Refusal is an error in the input: sending the same again will not help.
+type Refusal struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	Hint    string `json:"hint"`
+}
+
+func (r *Refusal) Error() string { return r.Message }
