@@ -167,7 +167,7 @@ func TestListAndTidy(t *testing.T) {
 	dir, key := t.TempDir(), newKey("a")
 	first, foreign, last := write(dir, key, sampleRows()...), write(dir, newKey("b")), write(dir, key, Row{})
 	stray := must(Create(dir, "other", "content", key))
-	defer stray.Remove()
+	defer func() { check(t, stray.Remove()) }()
 	for _, name := range []string{"notes.txt", "adt/notes.partial", "adt/._x" + Extension} {
 		check(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
 	}

@@ -2,122 +2,16 @@ package retention_test
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"iter"
-	"log/slog"
 	"os"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"filippo.io/age"
-
 	"ebb/archive"
 	. "ebb/retention"
-	"ebb/retention/memstore"
 )
-
-var (
-	now   = time.Date(2026, 6, 1, 7, 40, 48, 263e6, time.UTC)
-	block = Rule{Block: true, Content: Week, Metadata: 90 * Day, Failed: 180 * Day}
-)
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-// rig is a store with an archive, whose calls a test can step into.
-type rig struct {
-	memstore.Store
-	Options
-	key      archive.Key
-	lock     sync.Mutex
-	log      strings.Builder
-	files    []ArchivedFile
-	onRow    func(archive.Row) error
-	onAudit  func(ArchivedFile) error
-	onExpiry func(*Expiry) (Applied, error)
-}
-
-func newRig(t testing.TB) *rig {
-	r := &rig{key: archive.Key{ID: "k", Identity: must(age.GenerateX25519Identity())}}
-	r.Options = Options{
-		Channels: []Channel{{Name: "a", Rule: block}, {Name: "b", Rule: block}},
-		Now:      now, Lock: &r.lock, Log: slog.New(slog.NewTextHandler(&r.log, nil)),
-		Archive: &Archive{Dir: t.TempDir(), Key: func() archive.Key { return r.key }, Archived: func(_ context.Context, f ArchivedFile) error {
-			if r.lock.TryLock() {
-				t.Fatal("a batch ran without the lock")
-			}
-			r.files = append(r.files, f)
-			if r.onAudit != nil {
-				return r.onAudit(f)
-			}
-			return nil
-		}},
-	}
-	return r
-}
-
-func (r *rig) add(n int, channel string, status Status, days int) {
-	for range n {
-		r.Add(archive.Row{Channel: channel, Status: string(status), LastActive: now.AddDate(0, 0, -days),
-			Body: []byte("body"), Deliveries: make([]archive.Delivery, 2)})
-	}
-}
-
-func (r *rig) ArchiveRows(ctx context.Context, refs []Ref) iter.Seq2[archive.Row, error] {
-	return func(yield func(archive.Row, error) bool) {
-		for row, err := range r.Store.ArchiveRows(ctx, refs) {
-			if r.onRow != nil {
-				err = r.onRow(row)
-			}
-			if !yield(row, err) {
-				return
-			}
-		}
-	}
-}
-
-func (r *rig) ApplyExpiry(ctx context.Context, e Expiry) (applied Applied, err error) {
-	if r.onExpiry != nil {
-		applied, err = r.onExpiry(&e)
-	}
-	if err = errors.Join(err, ctx.Err()); err != nil || applied != (Applied{}) {
-		return applied, err
-	}
-	return r.Store.ApplyExpiry(ctx, e)
-}
-
-func (r *rig) sweep() Report { return must(Sweep(context.Background(), r, r.Options)) }
-
-func (r *rig) onDisk(channel string) []string {
-	return must(filepath.Glob(filepath.Join(r.Archive.Dir, channel, "*")))
-}
-
-func (r *rig) archivedIDs() (ids []uint64) {
-	for _, path := range must(archive.Files(r.Archive.Dir)) {
-		for row, err := range archive.Scan(path, []archive.Key{r.key}, archive.SkipBodies) {
-			ids = append(ids, must(row, err).ID)
-		}
-	}
-	slices.Sort(ids)
-	return ids
-}
-
-func (r *rig) batchSizes() (sizes []int) {
-	for _, f := range r.files {
-		sizes = append(sizes, len(f.Refs))
-	}
-	return sizes
-}
 
 func TestDryRunForetellsTheSweep(t *testing.T) {
 	r := newRig(t)
@@ -273,7 +167,7 @@ func TestCancelStopsBetweenBatches(t *testing.T) {
 func TestASweepRemovesPartialFiles(t *testing.T) {
 	r := newRig(t)
 	w := must(archive.Create(r.Archive.Dir, "gone", "content", r.key))
-	defer w.Remove()
+	defer func() { must(0, w.Remove()) }()
 	if r.sweep(); len(r.onDisk("gone")) > 0 {
 		t.Error("a partial file is left")
 	}
@@ -310,48 +204,3 @@ func TestABasicStoreServesOnlyTheShorthand(t *testing.T) {
 		t.Errorf("left %d and %d", len(store["a"]), len(store["b"]))
 	}
 }
-
-// freshBodies makes each row's content as it is read, as a store on disk does.
-// Random bytes are the worst case for gzip.
-type freshBodies struct {
-	*memstore.Store
-	size int
-	peak uint64
-}
-
-func (s *freshBodies) ArchiveRows(ctx context.Context, refs []Ref) iter.Seq2[archive.Row, error] {
-	return func(yield func(archive.Row, error) bool) {
-		for row, err := range s.Store.ArchiveRows(ctx, refs) {
-			content := make([]byte, 2*s.size)
-			rand.Read(content)
-			row.Body, row.Outputs = content[:s.size], [][]byte{content[s.size:]}
-			row.Deliveries = []archive.Delivery{{Destination: "lab", Status: "delivered", Body: row.Outputs[0]}}
-			if row.ID%100 == 0 {
-				var stats runtime.MemStats
-				runtime.ReadMemStats(&stats)
-				s.peak = max(s.peak, stats.HeapInuse)
-			}
-			if !yield(row, err) {
-				return
-			}
-		}
-	}
-}
-
-func benchmarkSweep(b *testing.B, rows, size int) {
-	store := &freshBodies{size: size}
-	for b.Loop() {
-		r := newRig(b)
-		r.add(rows, "a", Delivered, 100)
-		store.Store = &r.Store
-		if report := must(Sweep(b.Context(), store, r.Options)); report.Deleted != rows {
-			b.Fatalf("%+v", report)
-		}
-		must(0, os.RemoveAll(r.Archive.Dir))
-	}
-	b.ReportMetric(float64(b.N*rows)/b.Elapsed().Seconds(), "rows/s")
-	b.ReportMetric(float64(store.peak>>20), "heap-MiB")
-}
-
-func BenchmarkSweep1KB(b *testing.B)    { benchmarkSweep(b, 5000, 1<<10) }
-func BenchmarkSweep512KiB(b *testing.B) { benchmarkSweep(b, 300, 512<<10) }
