@@ -1,0 +1,149 @@
+package file
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"ebb/engine/config"
+	"ebb/engine/connector"
+	ct "ebb/engine/connector/connectortest"
+)
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func put(t testing.TB, dir, name string, content ...string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	check(t, os.WriteFile(path, []byte(strings.Join(content, "")), 0o600))
+	return path
+}
+
+// contents maps the name of each plain file in dir to what it holds.
+func contents(dir string) map[string]string {
+	files := map[string]string{}
+	entries, _ := os.ReadDir(dir)
+	for _, e := range entries {
+		if e.Type().IsRegular() {
+			content, _ := os.ReadFile(filepath.Join(dir, e.Name()))
+			files[e.Name()] = string(content)
+		}
+	}
+	return files
+}
+
+func wantFiles(t testing.TB, dir string, want map[string]string) {
+	t.Helper()
+	if got := contents(dir); !maps.Equal(got, want) {
+		t.Fatalf("files %.500s, want %.500s", fmt.Sprintf("%q", got), fmt.Sprintf("%q", want))
+	}
+}
+
+func open(dir string, r *ct.Receiver) *Source {
+	return ct.Must(OpenSource(config.FileSource{Dir: dir}, r.Options("hl7", 1000)))
+}
+
+func numbered(n int) (messages []string) {
+	for i := range n {
+		messages = append(messages, ct.Message(fmt.Sprint(i)))
+	}
+	return messages
+}
+
+func TestFilesAreTakenByNameInFewBatches(t *testing.T) {
+	t.Parallel()
+	var r ct.Receiver
+	dir, messages := t.TempDir(), numbered(batchMessages+10)
+	for i, m := range slices.Backward(messages) {
+		put(t, dir, fmt.Sprintf("%04d.hl7", i), m)
+	}
+	r.Before = func(b connector.Batch) error {
+		if left := len(contents(dir)); left != len(messages)-len(r.Messages()) {
+			t.Errorf("%d files are left with %d messages stored", left, len(r.Messages()))
+		}
+		return nil
+	}
+	check(t, open(dir, &r).Drain(t.Context()))
+	r.Want(t, messages...)
+	wantFiles(t, dir, nil)
+	if r.Batches() != 2 || r.Marks() != 0 {
+		t.Errorf("%d batches, %d marks", r.Batches(), r.Marks())
+	}
+}
+
+func TestFileWrittenSlowlyIsOneMessage(t *testing.T) {
+	t.Parallel()
+	var r ct.Receiver
+	dir := filepath.Join(t.TempDir(), "not", "yet")
+	ct.Run(t, ct.Must(OpenSource(config.FileSource{Dir: dir, MinAge: 2 * time.Second}, r.Options("hl7", 1000))))
+	message := ct.Message("1", slices.Repeat([]string{"NTE|more"}, 22)...)
+	f := ct.Must(os.Create(filepath.Join(dir, "a.hl7")))
+	defer f.Close()
+	for segment := range strings.SplitAfterSeq(message, "\r") {
+		ct.Must(f.WriteString(segment))
+		time.Sleep(100 * time.Millisecond)
+	}
+	ct.Eventually(t, "the file goes", func() bool { return len(contents(dir)) == 0 })
+	r.Want(t, message)
+}
+
+func TestDrainWaitsForNewAndFutureFiles(t *testing.T) {
+	t.Parallel()
+	var r ct.Receiver
+	dir := t.TempDir()
+	put(t, dir, "a", ct.Message("new"))
+	check(t, os.Chtimes(put(t, dir, "b", ct.Message("future")), time.Time{}, time.Now().Add(time.Hour)))
+	s := open(dir, &r)
+	s.settings.MinAge = 200 * time.Millisecond
+	check(t, s.Drain(t.Context()))
+	r.Want(t, ct.Message("new"), ct.Message("future"))
+}
+
+func TestOtherEntriesAreLeftQuietly(t *testing.T) {
+	t.Parallel()
+	var r ct.Receiver
+	dir := t.TempDir()
+	left := map[string]string{"a.tmp": "x", "b.hl7.PART": "x", ".hidden": "x", "empty.hl7": ""}
+	for name, content := range left {
+		put(t, dir, name, content)
+	}
+	check(t, os.Mkdir(filepath.Join(dir, "sub"), 0o700))
+	check(t, os.Symlink(put(t, filepath.Join(dir, "sub"), "inner.hl7", ct.Message("1")), filepath.Join(dir, "link.hl7")))
+	check(t, syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600))
+	check(t, open(dir, &r).Drain(t.Context()))
+	r.Want(t)
+	wantFiles(t, dir, left)
+	if r.Log() != "" || len(r.Alarms()) > 0 {
+		t.Errorf("log %q, alarms %v", r.Log(), r.Alarms())
+	}
+}
+
+func TestBatchEnvelope(t *testing.T) {
+	t.Parallel()
+	for _, end := range []string{"\r", "\n", "\r\n"} {
+		for _, count := range []string{"3", "5"} {
+			var r ct.Receiver
+			dir, messages := t.TempDir(), numbered(3)
+			for i := range messages {
+				messages[i] = strings.ReplaceAll(messages[i], "\r", end)
+			}
+			put(t, dir, "Tern.hl7", `FHS|^~\&`, end, `BHS|^~\&`, end, strings.Join(messages, ""), "BTS|", count, end, "FTS|1", end)
+			check(t, open(dir, &r).Drain(t.Context()))
+			r.Want(t, messages...)
+			if log := r.Log(); strings.Contains(log, "BTS") != (count == "5") || strings.Contains(log, "Tern") {
+				t.Errorf("count %s: log %q", count, log)
+			}
+		}
+	}
+}
