@@ -1,0 +1,121 @@
+package admin
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"net"
+	"net/http"
+	"os"
+	"os/user"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ebb/engine/config"
+)
+
+// access is who may call, until the configuration changes.
+type access struct {
+	settings config.Admin
+	digests  [][sha256.Size]byte // of settings.Tokens, so that comparing does not show a length either
+	current  context.Context     // ends when other settings take the place of these
+	replace  context.CancelFunc
+}
+
+// SetAccess puts new tokens and groups in force. If they differ from the old, open feeds end.
+func (h *Handler) SetAccess(settings config.Admin) {
+	settings.Listen = nil
+	if old := h.access.Load(); old != nil && reflect.DeepEqual(old.settings, settings) {
+		return
+	}
+	a := &access{settings: settings}
+	a.current, a.replace = context.WithCancel(context.Background())
+	for _, t := range settings.Tokens {
+		a.digests = append(a.digests, sha256.Sum256([]byte(t.Token)))
+	}
+	if old := h.access.Swap(a); old != nil {
+		old.replace()
+	}
+}
+
+// A peer is the user at the other end of a local connection, as the kernel says.
+type peer struct{ uid, gid int }
+
+type peerKey struct{}
+
+// nobody stands for a peer that the kernel would not name.
+var nobody = peer{-1, -1}
+
+const unknownActor = "unknown"
+
+// identify names the actor even when it refuses.
+func (a *access) identify(r *http.Request, route *route) (Caller, error) {
+	if p, local := r.Context().Value(peerKey{}).(peer); local {
+		return a.identifyPeer(p, route)
+	}
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
+		return Caller{Actor: unknownActor}, Errorf(Unauthorized, CodeUnauthorized, "a token is needed").
+			WithHint("send Authorization: Bearer TOKEN, with one of admin.tokens")
+	}
+	digest, found := sha256.Sum256([]byte(token)), -1
+	for i := range a.digests {
+		found = subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(digest[:], a.digests[i][:]), i, found)
+	}
+	if found < 0 {
+		return Caller{Actor: unknownActor}, Errorf(Unauthorized, CodeUnauthorized, "the token is not known").
+			WithHint("use one of admin.tokens")
+	}
+	t := a.settings.Tokens[found]
+	return Caller{Actor: t.Name, Role: Role(t.Role), Channels: t.Channels, Tenants: t.Tenants}, nil
+}
+
+func (a *access) identifyPeer(p peer, route *route) (Caller, error) {
+	c := Caller{Actor: "uid:" + strconv.Itoa(p.uid), Local: true}
+	account, err := user.LookupId(strconv.Itoa(p.uid))
+	if err == nil {
+		c.Actor = account.Username
+	}
+	if p.uid == 0 || p.uid == os.Geteuid() {
+		c.Role = Admin
+		return c, nil
+	}
+	gids := []string{strconv.Itoa(p.gid)}
+	if err == nil {
+		// Groups that cannot be read grant nothing.
+		more, _ := account.GroupIds()
+		gids = append(gids, more...)
+	}
+	var roles []Role
+	for name, role := range a.settings.Groups {
+		if group, err := user.LookupGroup(name); err == nil && slices.Contains(gids, group.Gid) {
+			roles = append(roles, Role(role))
+		}
+	}
+	if len(roles) == 0 {
+		return c, Errorf(Forbidden, CodeForbidden, "the user %s is in none of admin.groups", c.Actor).
+			WithHint("run as the engine's user, or name one of this user's groups under admin.groups")
+	}
+	c.Role = bestRole(roles, route)
+	return c, nil
+}
+
+// bestRole lets a user who is in several groups do what any of them may.
+func bestRole(roles []Role, route *route) Role {
+	for _, role := range []Role{Admin, Operator, Auditor, Writer, Viewer} {
+		if slices.Contains(roles, role) && needRole(Caller{Role: role}, route.roles) == nil {
+			return role
+		}
+	}
+	return slices.Min(roles)
+}
+
+func peerName(r *http.Request) string {
+	if _, local := r.Context().Value(peerKey{}).(peer); local {
+		return "socket"
+	}
+	host, _, _ := net.SplitHostPort(r.RemoteAddr)
+	return host
+}

@@ -1,0 +1,244 @@
+package admin
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+)
+
+// Bounds on a request, in bytes.
+const (
+	maxJSON   = 1 << 20  // a body that names what to do
+	maxBulk   = 64 << 20 // an all-or-none send, which the engine holds in memory
+	maxHeader = 255      // an idempotency key or a cursor
+)
+
+const bom = "\xef\xbb\xbf"
+
+// decode fills request from HTTP. It refuses whatever it would otherwise have
+// to ignore (an unknown, repeated or empty value), since a selector that loses
+// a part matches more than was meant.
+func (b binding) decode(x *exchange, request reflect.Value) error {
+	query, err := url.ParseQuery(x.request.URL.RawQuery)
+	if err != nil {
+		return badRequest("the query cannot be read").WithHint("percent-encode each value")
+	}
+	for name, texts := range query {
+		p, err := b.at(inQuery).find("query parameter", name)
+		if err != nil {
+			return err
+		}
+		if err := p.setTexts(request, texts); err != nil {
+			return err
+		}
+	}
+	var body *param
+	for _, p := range b {
+		switch p.in {
+		case inPath:
+			err = p.setTexts(request, []string{x.request.PathValue(p.name)})
+		case inHeader:
+			if text := x.request.Header.Get(p.name); len(text) > maxHeader {
+				err = badRequest("%s is over %d bytes", p.name, maxHeader)
+			} else if text != "" {
+				err = p.setTexts(request, x.request.Header.Values(p.name))
+			}
+		case inBody:
+			body = &p
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if body != nil {
+		err = x.readInto(request.Addr().Interface())
+	} else {
+		err = b.decodeJSON(x, request)
+	}
+	if err != nil {
+		return err
+	}
+	return wholeText(request)
+}
+
+func (x *exchange) readInto(request any) (err error) {
+	switch r := request.(type) {
+	case *WriteRequest:
+		r.Body, err = x.readAll(x.maxMessage)
+	case *SendRequest:
+		if r.AsFile {
+			r.Body = struct{ io.Reader }{x}
+		} else {
+			r.Body, err = x.limitedBody(max(maxBulk, x.maxMessage))
+		}
+	}
+	return err
+}
+
+func (x *exchange) limitedBody(limit int64) (io.Reader, error) {
+	if x.request.ContentLength > limit {
+		return nil, &http.MaxBytesError{Limit: limit}
+	}
+	return http.MaxBytesReader(nil, io.NopCloser(x), limit), nil
+}
+
+func (x *exchange) readAll(limit int64) ([]byte, error) {
+	body, err := x.limitedBody(limit)
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(body)
+}
+
+func (b binding) decodeJSON(x *exchange, request reflect.Value) error {
+	if x.request.ContentLength == 0 {
+		return nil
+	}
+	data, err := x.readAll(maxJSON)
+	if data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte(bom))); err != nil || len(data) == 0 {
+		return err
+	}
+	if !utf8.Valid(data) {
+		return badRequest("the body is not UTF-8").WithHint("save it as UTF-8")
+	}
+	if err := json.Unmarshal(data, new(json.RawMessage)); err != nil {
+		return badRequest("the body is not JSON: %v", err)
+	}
+	if data[0] != '{' {
+		return badRequest("the body is not a JSON object")
+	}
+	// encoding/json would match keys in any case, and let the last of two win.
+	params, seen := b.at(inJSON), map[string]bool{}
+	for key, value := range gjson.ParseBytes(data).ForEach {
+		p, err := params.find("key", key.Str)
+		if err != nil {
+			return err
+		}
+		if seen[p.name] {
+			return badRequest("%s is given twice", p.name)
+		}
+		seen[p.name] = true
+		v := request.FieldByIndex(p.Index)
+		err = json.Unmarshal([]byte(value.Raw), v.Addr().Interface())
+		if _, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return badRequest("%s must be %s", p.name, describe(p.Type))
+		}
+		if err != nil {
+			return badRequest("%s: %v", p.name, err)
+		}
+		if err := p.filled(v); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b binding) find(what, name string) (param, error) {
+	if i := slices.IndexFunc(b, func(p param) bool { return p.name == name }); i >= 0 {
+		return b[i], nil
+	}
+	e := badRequest("there is no %s %.60q here", what, name)
+	if len(b) == 0 {
+		return param{}, e.WithHint("this route takes none; see /api/openapi.json")
+	}
+	var names []string
+	for _, p := range b {
+		names = append(names, p.name)
+	}
+	return param{}, e.WithHint("this route takes " + strings.Join(names, ", "))
+}
+
+func (p param) setTexts(request reflect.Value, texts []string) error {
+	v := request.FieldByIndex(p.Index)
+	if v.Kind() != reflect.Slice && len(texts) > 1 {
+		return badRequest("%s is given twice", p.name)
+	}
+	for _, text := range texts {
+		var err error
+		switch target := v.Addr().Interface().(type) {
+		case setter:
+			if err := target.Set(text); err != nil {
+				return badRequest("%s: %v", p.name, err)
+			}
+		case *[]string:
+			*target = append(*target, text)
+		case *bool:
+			*target, err = strconv.ParseBool(text)
+		case *int:
+			*target, err = strconv.Atoi(text)
+		case *uint64:
+			*target, err = strconv.ParseUint(text, 10, 64)
+		default:
+			v.SetString(text)
+		}
+		if err != nil {
+			return badRequest("%s must be %s", p.name, describe(p.Type))
+		}
+	}
+	// Id 0 is not a slip of the kind that widens anything: there is just no such message.
+	if p.in == inPath && v.CanUint() {
+		return nil
+	}
+	return p.filled(v)
+}
+
+// filled refuses a value that was given but would read as not given.
+func (p param) filled(v reflect.Value) error {
+	switch {
+	case v.Kind() == reflect.Bool:
+	case v.CanInt() && v.Int() < 1, v.CanUint() && v.Uint() < 1:
+		return badRequest("%s must be a whole number from 1", p.name)
+	case v.IsZero(), v.Kind() == reflect.Slice && v.Len() == 0:
+		return badRequest("%s is empty", p.name).WithHint("give it a value, or leave it out")
+	case v.Kind() == reflect.Slice:
+		for _, item := range v.Seq2() {
+			if err := p.filled(item); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// wholeText refuses text that is not UTF-8, which JSON would turn into a value that matches nothing.
+func wholeText(v reflect.Value) error {
+	switch {
+	case v.Kind() == reflect.String && !utf8.ValidString(v.String()):
+		return badRequest("a value is not UTF-8").WithHint("set the terminal or the client to UTF-8")
+	case v.Kind() == reflect.Struct:
+		for _, field := range v.Fields() {
+			if err := wholeText(field); err != nil {
+				return err
+			}
+		}
+	case v.Kind() == reflect.Slice && !v.Type().Elem().ConvertibleTo(reflect.TypeFor[uint64]()):
+		for _, item := range v.Seq2() {
+			if err := wholeText(item); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func describe(t reflect.Type) string {
+	switch {
+	case t.Kind() == reflect.Bool:
+		return "true or false"
+	case t.Kind() == reflect.Int, t.Kind() == reflect.Uint64:
+		return "a whole number from 1"
+	case t.Kind() == reflect.Slice:
+		return "a list, each item " + describe(t.Elem())
+	}
+	return "a string"
+}

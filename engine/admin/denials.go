@@ -1,0 +1,84 @@
+package admin
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+const (
+	// denialsAtOnce is how many refusals in a window get an entry each, before their answer.
+	denialsAtOnce = 20
+	// denialKinds is how many operations and peers are told apart among the rest.
+	denialKinds = 10
+	various     = "various"
+)
+
+// denials audits refused callers without letting a flood fill the log: past the
+// first few of a window they are counted, and written when the window ends.
+type denials struct {
+	service Service
+	log     *slog.Logger
+	window  time.Duration
+
+	mu      sync.Mutex
+	timer   *time.Timer // nil between windows
+	written int
+	counted map[Denial]int
+	// flushing keeps a shutdown from passing a flush that the timer began.
+	flushing sync.Mutex
+}
+
+func (d *denials) add(denial Denial) {
+	if d.count(denial) {
+		return
+	}
+	denial.Count = 1
+	d.write(denial)
+}
+
+// count reports whether the denial is left for the end of the window.
+func (d *denials) count(denial Denial) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.timer == nil {
+		d.timer, d.counted = time.AfterFunc(d.window, d.flush), map[Denial]int{}
+	}
+	if d.written < denialsAtOnce {
+		d.written++
+		return false
+	}
+	// The actor is always kept: there are only as many as tokens and users.
+	if d.counted[denial] == 0 && len(d.counted) >= denialKinds {
+		denial.Operation, denial.Peer = various, various
+	}
+	d.counted[denial]++
+	return true
+}
+
+func (d *denials) flush() {
+	d.flushing.Lock()
+	defer d.flushing.Unlock()
+	d.mu.Lock()
+	counted := d.counted
+	if d.timer != nil {
+		d.timer.Stop()
+	}
+	d.timer, d.written, d.counted = nil, 0, nil
+	d.mu.Unlock()
+	for denial, n := range counted {
+		denial.Count = n
+		d.write(denial)
+	}
+}
+
+// write does not use the request's context, so hanging up does not avoid the entry.
+func (d *denials) write(denial Denial) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	if err := d.service.Denied(ctx, denial); err != nil {
+		d.log.Warn("admin: a refusal was not audited", "actor", denial.Actor, "operation", denial.Operation,
+			"count", denial.Count, "code", AsError(err).Code)
+	}
+}

@@ -1,0 +1,229 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+)
+
+const (
+	typeJSON   = "application/json"
+	typeNDJSON = "application/x-ndjson"
+	typeBytes  = "application/octet-stream"
+	typeEvents = "text/event-stream"
+	typeText   = "text/plain"
+
+	headerMessageID = "Ebb-Message-Id"
+	headerProgress  = "Ebb-Progress" // asks for progress lines before the result
+	headerTrailer   = "Ebb-Trailer"  // asks for a stream's end to be told in trailerOutcome
+	trailerOutcome  = "Ebb-Outcome"  // outcomeOK, or an Error as percent-encoded JSON
+	outcomeOK       = "ok"
+)
+
+const (
+	stallTimeout = 30 * time.Second
+	// A command's input or output may be a person, or a pager.
+	localStallTimeout = time.Hour
+	progressEvery     = 100 * time.Millisecond
+)
+
+// An exchange is one request and its answer.
+type exchange struct {
+	*Handler
+	route    *route
+	request  *http.Request
+	response http.ResponseWriter
+	control  *http.ResponseController
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	granted  *access
+	caller   Caller
+	bodyRead bool
+
+	// mu orders writes, which progress and heartbeats make from other goroutines.
+	mu           sync.Mutex
+	started      bool // the status line has been written
+	progressing  bool // the answer is progress lines
+	progressOver bool
+	lastProgress time.Time
+}
+
+// A line is one line of an answer with progress: any number of Progress, then Result or Error.
+type line[Res any] struct {
+	Progress *progress `json:"progress,omitempty"`
+	Result   Res       `json:"result,omitempty"`
+	Error    *Error    `json:"error,omitempty"`
+}
+
+type progress struct {
+	Label string `json:"label"`
+	Done  int64  `json:"done"`
+	Total int64  `json:"total"`
+}
+
+// deadline bounds each read and write, not the whole, which may rightly take hours.
+func (x *exchange) deadline() time.Time {
+	if x.caller.Local {
+		return time.Now().Add(localStallTimeout)
+	}
+	return time.Now().Add(stallTimeout)
+}
+
+// arm fails only on a connection that is gone, which the write then reports.
+func (x *exchange) arm() { _ = x.control.SetWriteDeadline(x.deadline()) }
+
+// Read reads the request's body.
+func (x *exchange) Read(p []byte) (int, error) {
+	if x.bodyRead || x.request.ContentLength == 0 {
+		return 0, io.EOF
+	}
+	_ = x.control.SetReadDeadline(x.deadline())
+	n, err := x.request.Body.Read(p)
+	switch {
+	case errors.Is(err, io.EOF):
+		// net/http now watches the connection, and would take a deadline for the client's going.
+		x.bodyRead = true
+		_ = x.control.SetReadDeadline(time.Time{})
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = badRequest("the request body stalled")
+	case err != nil:
+		// Never io.ErrUnexpectedEOF, which a reader of batches can take for a short last one.
+		err = badRequest("the request body was cut short")
+	}
+	return n, err
+}
+
+// Write writes a stream. The status line waits for the first byte, so that an early error has its own.
+func (x *exchange) Write(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	return len(p), x.write(x.route.media, p)
+}
+
+func (x *exchange) write(media string, p []byte) error {
+	if !x.started {
+		x.started = true
+		x.response.Header().Set("Content-Type", media)
+	}
+	for {
+		x.arm()
+		n, err := x.response.Write(p[:min(len(p), 256<<10)])
+		if p = p[n:]; err != nil {
+			return Errorf(Unavailable, CodeInterrupted, "the client stopped reading")
+		}
+		if len(p) == 0 {
+			return nil
+		}
+	}
+}
+
+func (x *exchange) writeJSON(media string, v any) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return x.write(media, append(data, '\n'))
+}
+
+func (x *exchange) progressFunc() ProgressFunc {
+	if x.request.Header.Get(headerProgress) != "true" || x.route.media != "" || x.route.result == recordType {
+		return func(string, int64, int64) {}
+	}
+	// A send reports progress while its body is still coming.
+	_ = x.control.EnableFullDuplex()
+	x.response.Header().Set("Connection", "close")
+	return func(label string, done, total int64) {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		if x.progressOver || time.Since(x.lastProgress) < progressEvery && (done != total || total == 0) {
+			return
+		}
+		x.progressing, x.lastProgress = true, time.Now()
+		if x.writeJSON(typeNDJSON, line[any]{Progress: &progress{label, done, total}}) != nil || x.control.Flush() != nil {
+			x.progressOver = true
+		}
+	}
+}
+
+func (x *exchange) endProgress() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.progressOver = true
+}
+
+func (x *exchange) answer(result any) error {
+	x.endProgress()
+	switch result := result.(type) {
+	case Stream:
+		return x.stream(result)
+	case Feed:
+		return x.follow(result)
+	case Record:
+		x.response.Header().Set(headerMessageID, strconv.FormatUint(result.ID, 10))
+		return x.write(typeJSON, result.Body)
+	}
+	if x.progressing {
+		return x.writeJSON(typeNDJSON, line[any]{Result: Tidy(result)})
+	}
+	return x.writeJSON(typeJSON, Tidy(result))
+}
+
+func (x *exchange) wantsTrailer() bool { return x.request.Header.Get(headerTrailer) == "true" }
+
+func (x *exchange) stream(s Stream) error {
+	if x.wantsTrailer() {
+		x.response.Header().Set("Trailer", trailerOutcome)
+	}
+	if err := s(x); err != nil {
+		return err
+	}
+	err := x.write(x.route.media, nil)
+	if x.wantsTrailer() {
+		x.response.Header().Set(trailerOutcome, outcomeOK)
+	}
+	return err
+}
+
+// sendError tells the client in whichever way is still open. A write that fails here has nobody to hear of it.
+func (x *exchange) sendError(e *Error) {
+	x.arm()
+	switch {
+	case !x.started:
+		x.response.Header().Del("Trailer")
+		if x.request.ContentLength != 0 && !x.bodyRead {
+			// Or net/http would wait for the rest of the body before it answers.
+			x.response.Header().Set("Connection", "close")
+		}
+		writeError(x.response, e)
+	case x.progressing:
+		_ = x.writeJSON(typeNDJSON, line[any]{Error: e})
+	case x.route.media == typeEvents:
+		_ = x.event("", "error", failure{e})
+	case x.wantsTrailer():
+		short := *e
+		// A client reads only a few KiB of trailer.
+		short.Message, short.Hint = e.Message[:min(len(e.Message), 400)], e.Hint[:min(len(e.Hint), 200)]
+		data, _ := json.Marshal(short)
+		x.response.Header().Set(trailerOutcome, url.QueryEscape(string(data)))
+	default:
+		// Without its last chunk, no HTTP client takes the answer for whole.
+		panic(http.ErrAbortHandler)
+	}
+}
+
+func writeError(w http.ResponseWriter, e *Error) {
+	w.Header().Set("Content-Type", typeJSON)
+	if e.Kind == Unauthorized {
+		w.Header().Set("WWW-Authenticate", `Bearer realm="ebb"`)
+	}
+	w.WriteHeader(e.Status())
+	_ = json.NewEncoder(w).Encode(failure{e})
+}

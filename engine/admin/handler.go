@@ -1,0 +1,169 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"net/http"
+	"path"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"ebb/engine/config"
+)
+
+// Options adjust a Handler. The zero value serves the unix socket and the in-process client.
+type Options struct {
+	Access     config.Admin // its tokens and groups
+	Console    http.Handler // serves, with no token, every path that is not the API's
+	MaxMessage int64        // the largest record; 16 MiB if zero
+	Version    string       // for the OpenAPI document
+	Log        *slog.Logger
+}
+
+// A Handler serves a Service over HTTP.
+type Handler struct {
+	service    Service
+	log        *slog.Logger
+	maxMessage int64
+	version    string
+	mux        *http.ServeMux
+	access     atomic.Pointer[access]
+	denials    *denials
+	feeds      atomic.Int32
+}
+
+// NewHandler returns the handler for s.
+func NewHandler(s Service, o Options) *Handler {
+	h := &Handler{
+		service:    s,
+		log:        cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+		maxMessage: cmp.Or(o.MaxMessage, 16<<20),
+		version:    cmp.Or(o.Version, "dev"),
+		mux:        http.NewServeMux(),
+	}
+	h.denials = &denials{service: s, log: h.log, window: time.Minute}
+	h.SetAccess(o.Access)
+
+	byPath := map[string]map[string]*route{}
+	for _, r := range allRoutes() {
+		if byPath[r.path] == nil {
+			byPath[r.path] = map[string]*route{}
+		}
+		byPath[r.path][r.method] = r
+	}
+	for pattern, methods := range byPath {
+		// A key may hold slashes.
+		h.mux.HandleFunc(strings.Replace(pattern, "{key}", "{key...}", 1), func(w http.ResponseWriter, r *http.Request) {
+			h.dispatch(w, r, methods)
+		})
+	}
+	h.mux.HandleFunc("/api/", noRoute)
+	if o.Console == nil {
+		o.Console = http.HandlerFunc(noRoute)
+	}
+	h.mux.Handle("/", o.Console)
+	return h
+}
+
+// allRoutes adds the routes that no Service method stands behind.
+func allRoutes() []*route {
+	return append(slices.Clip(routes),
+		&route{id: "health", method: http.MethodGet, path: "/healthz", summary: "The process is alive",
+			public: true, media: typeText, serve: func(x *exchange) error { return x.write(typeText, []byte("ok\n")) }},
+		&route{id: "ready", method: http.MethodGet, path: "/readyz", summary: "The engine is taking messages",
+			public: true, media: typeText, serve: serveReady},
+		&route{id: "metrics", method: http.MethodGet, path: "/metrics", summary: "Prometheus metrics",
+			reach: project, roles: statusOp.roles, media: typeText, serve: serveMetrics},
+		&route{id: "openapi", method: http.MethodGet, path: "/api/openapi.json", summary: "This description",
+			reach: rows, roles: whoamiOp.roles, media: typeJSON, serve: func(x *exchange) error { return x.answer(describeAPI(x.version)) }},
+	)
+}
+
+func serveReady(x *exchange) error {
+	if !x.service.Ready() {
+		return Errorf(Unavailable, CodeNotReady, "the engine is starting, standing by or stopping")
+	}
+	return x.write(typeText, []byte("ready\n"))
+}
+
+func noRoute(w http.ResponseWriter, _ *http.Request) {
+	writeError(w, Errorf(NotFound, CodeNoRoute, "there is no such route").WithHint("GET /api/openapi.json lists them"))
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "no-referrer")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+	if r.ContentLength != 0 {
+		// Also bounds net/http's own draining of a body that nobody reads.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stallTimeout))
+	}
+	// ServeMux would redirect to the cleaned path, which can be another record's.
+	if p := r.URL.EscapedPath(); strings.HasPrefix(p, "/api/") && p != path.Clean(p) {
+		noRoute(w, r)
+		return
+	}
+	h.mux.ServeHTTP(w, r)
+}
+
+func (h *Handler) dispatch(w http.ResponseWriter, r *http.Request, methods map[string]*route) {
+	route := methods[r.Method]
+	if get := methods[http.MethodGet]; r.Method == http.MethodHead && get != nil && get.public {
+		route = get
+	}
+	if route == nil {
+		allowed := strings.Join(slices.Sorted(maps.Keys(methods)), ", ")
+		w.Header().Set("Allow", allowed)
+		writeError(w, Errorf(Usage, CodeMethod, "this route takes only %s", allowed))
+		return
+	}
+	x := &exchange{Handler: h, route: route, request: r, response: w, control: http.NewResponseController(w)}
+	x.ctx, x.cancel = context.WithCancelCause(r.Context())
+	defer x.cancel(nil)
+	if err := x.run(); err != nil {
+		x.fail(AsError(err))
+	}
+	x.arm()
+}
+
+func (x *exchange) run() (err error) {
+	defer x.endProgress()
+	defer func() {
+		// The panic's value is left out: it can quote a message.
+		if recover() != nil {
+			x.log.Error("admin: panic", "operation", x.route.id, "stack", string(debug.Stack()))
+			err = errors.New("the engine hit a bug; its log has the details")
+		}
+	}()
+	if !x.route.public {
+		x.granted = x.access.Load()
+		if x.caller, err = x.granted.identify(x.request, x.route); err != nil {
+			return err
+		}
+		if err := x.route.admit(x.caller); err != nil {
+			return err
+		}
+		x.caller.Progress = x.progressFunc()
+	}
+	return x.route.serve(x)
+}
+
+// fail records and sends an error. The log gets no URL and no message, since both can hold identifiers.
+func (x *exchange) fail(e *Error) {
+	switch e.Kind {
+	case Unauthorized, Forbidden:
+		x.denials.add(Denial{Actor: x.caller.Actor, Code: string(e.Kind), Operation: x.route.id, Peer: peerName(x.request)})
+	case Failed:
+		x.log.Error("admin: operation failed", "operation", x.route.id, "actor", x.caller.Actor, "code", e.Code)
+	}
+	x.sendError(e)
+}

@@ -1,0 +1,88 @@
+package admin
+
+import "context"
+
+// The operations: id, method and path, how far it reaches, what serves it, what
+// it does, and the roles beside admin that may call it.
+var (
+	statusOp = declare("status", "GET /api/status", project, Service.Status,
+		"Channels, backlogs, alarms, sweeps and disk", Viewer, Operator, Auditor)
+	channelOp = declare("channel", "POST /api/channels/{c}/control/{action}", wholeChannel, Service.Channel,
+		"Pause, resume, stop, halt or reload a channel", Operator)
+	sendOp = declare("send", "POST /api/channels/{c}/messages", rows, Service.Send,
+		"Store messages or records", Writer)
+	messagesOp = declare("messages", "GET /api/messages", rows, Service.Messages,
+		"List or count messages", Viewer, Operator)
+	showOp = declare("show", "GET /api/messages/{id}", rows, Service.Show,
+		"One message, its deliveries and its expiry", Viewer, Operator)
+	rawOp = declare("raw", "GET /api/messages/{id}/raw", rows, Service.Raw,
+		"The exact bytes that were received", Operator).as(typeBytes)
+	replayOp = declare("replay", "POST /api/messages/replay", rows, Service.Replay,
+		"Replay or resend messages", Operator)
+	clearOp = declare("clear", "POST /api/messages/clear", rows, Service.Clear,
+		"Give up on failed or pending messages", Operator)
+	verifyOp = declare("verify", "POST /api/messages/verify", rows, Service.Verify,
+		"Run stored messages through today's transform", Operator)
+	retentionOp = declare("retention", "POST /api/admin/retention/run", project, Service.Retention,
+		"Run a sweep, or a dry run", Auditor)
+	policyOp = declare("policy", "GET /api/policy", project, Service.Policy,
+		"The rules in force and what is really held", Auditor)
+	addHoldOp = declare("addHold", "POST /api/holds", project, Service.AddHold,
+		"Place a hold", Auditor)
+	holdsOp = declare("holds", "GET /api/holds", project, Service.Holds,
+		"List the holds in force", Auditor)
+	releaseHoldOp = declare("releaseHold", "POST /api/holds/{id}/release", project, Service.ReleaseHold,
+		"Release a hold", Auditor)
+	purgeOp = declare("purge", "POST /api/admin/purge", project, Service.Purge,
+		"Preview or run a purge")
+	archivesOp = declare("archives", "GET /api/archives", project, Service.Archives,
+		"List archives", Auditor)
+	verifyArchivesOp = declare("verifyArchives", "POST /api/archives/verify", project, Service.VerifyArchives,
+		"Read archives through and check their trailers", Auditor)
+	catArchiveOp = declare("catArchive", "GET /api/archives/content", project, Service.CatArchive,
+		"An archive's NDJSON").as(typeNDJSON)
+	restoreArchiveOp = declare("restoreArchive", "POST /api/archives/restore", project, Service.RestoreArchive,
+		"Bring an archive's messages back")
+	auditOp = declare("audit", "GET /api/audit", project, Service.Audit,
+		"List audit entries", Auditor)
+	exportAuditOp = declare("exportAudit", "GET /api/audit/export", project, Service.ExportAudit,
+		"The audit log as NDJSON, oldest first", Auditor).as(typeNDJSON)
+	auditKeyOp = declare("auditKey", "GET /api/audit/key", project, Service.AuditKey,
+		"The public key that verifies entries and receipts", Auditor)
+	verifyAuditOp = declare("verifyAudit", "POST /api/audit/verify", project, Service.VerifyAudit,
+		"Check the audit log's chain and signatures", Auditor)
+	recordsOp = declare("records", "GET /api/channels/{c}/records", rows, Service.Records,
+		"List records", Writer, Operator)
+	getRecordOp = declare("getRecord", "GET /api/channels/{c}/records/{key}", rows, Service.GetRecord,
+		"Read a record", Writer, Operator)
+	putRecordOp = declare("putRecord", "PUT /api/channels/{c}/records/{key}", rows, Service.PutRecord,
+		"Store a record under its key", Writer)
+	patchRecordOp = declare("patchRecord", "PATCH /api/channels/{c}/records/{key}", rows, Service.PatchRecord,
+		"Apply a JSON merge patch to a record", Writer)
+	deleteRecordOp = declare("deleteRecord", "DELETE /api/channels/{c}/records/{key}", rows, Service.DeleteRecord,
+		"Delete a record, unless it is held", Writer)
+	changesOp = declare("changes", "GET /api/channels/{c}/changes", rows, Service.Changes,
+		"Follow puts and deletes as server-sent events", Writer, Operator).as(typeEvents)
+	checkOp = declare("check", "POST /api/admin/check", project, Service.Check,
+		"Verify the log, keys, projections and archives")
+	rebuildOp = declare("rebuild", "POST /api/admin/rebuild", project, Service.Rebuild,
+		"Replay the log into new projections")
+	migrateOp = declare("migrate", "POST /api/admin/migrate", project, Service.Migrate,
+		"Bring the store to this release's format")
+	rekeyOp = declare("rekey", "POST /api/admin/rekey", project, Service.Rekey,
+		"Seal keys and archives under the current master key")
+	backupOp = declare("backup", "POST /api/admin/backup", project, Service.Backup,
+		"One consistent, encrypted backup").as(typeBytes)
+	whoamiOp = declare("whoami", "GET /api/whoami", rows, whoami,
+		"The caller's name, role and narrowing", Viewer, Writer, Operator, Auditor)
+)
+
+func whoami(_ Service, _ context.Context, c Caller, _ None) (Caller, error) { return c, nil }
+
+// contentIf gives the roles that a request needs if it reads content.
+func contentIf(content bool) []Role {
+	if content {
+		return []Role{Operator}
+	}
+	return nil
+}

@@ -1,0 +1,106 @@
+package admin
+
+import (
+	"encoding"
+	"encoding/json"
+	"path"
+	"reflect"
+	"strings"
+
+	"ebb/eventlog/audit"
+)
+
+// A schema is in OpenAPI 3.0's dialect, which stock generators read and JSON Schema libraries do not write.
+type schema struct {
+	Ref         string             `json:"$ref,omitempty"`
+	AllOf       []*schema          `json:"allOf,omitempty"`
+	Type        string             `json:"type,omitempty"`
+	Format      string             `json:"format,omitempty"`
+	Description string             `json:"description,omitempty"`
+	Nullable    bool               `json:"nullable,omitempty"`
+	Enum        []ChannelAction    `json:"enum,omitempty"`
+	Items       *schema            `json:"items,omitempty"`
+	Properties  map[string]*schema `json:"properties,omitempty"`
+	Required    []string           `json:"required,omitempty"`
+	Additional  any                `json:"additionalProperties,omitempty"` // false, or a *schema
+}
+
+// schemas are the named ones, which grow as of meets their types.
+type schemas map[string]*schema
+
+// fixedSchemas are for types whose JSON their fields do not show.
+var fixedSchemas = map[reflect.Type]schema{
+	timeType:                           {Type: "string", Format: "date-time"},
+	reflect.TypeFor[Time]():            {Type: "string", Description: "A date, a date and time, or a period ago such as 7d."},
+	reflect.TypeFor[Future]():          {Type: "string", Description: "A date, a date and time, or a period from now such as 7d."},
+	reflect.TypeFor[Match]():           {Type: "string", Description: "FIELD=VALUE."},
+	reflect.TypeFor[ChannelAction]():   {Type: "string", Enum: ChannelActions},
+	reflect.TypeFor[[]byte]():          {Type: "string", Format: "byte"},
+	reflect.TypeFor[json.RawMessage](): {},
+	reflect.TypeFor[audit.Value]():     {},
+}
+
+func (all schemas) of(t reflect.Type) *schema {
+	if s, ok := fixedSchemas[t]; ok {
+		return &s
+	}
+	if t.Kind() != reflect.Pointer && t.Implements(reflect.TypeFor[encoding.TextMarshaler]()) {
+		return &schema{Type: "string"}
+	}
+	switch zero := reflect.Zero(t); {
+	case t.Kind() == reflect.Pointer:
+		return all.of(t.Elem())
+	case t.Kind() == reflect.Bool:
+		return &schema{Type: "boolean"}
+	case t.Kind() == reflect.String:
+		return &schema{Type: "string"}
+	case zero.CanInt(), zero.CanUint():
+		return &schema{Type: "integer", Format: "int64"}
+	case zero.CanFloat():
+		return &schema{Type: "number", Format: "double"}
+	case t.Kind() == reflect.Slice:
+		return &schema{Type: "array", Items: all.of(t.Elem())}
+	case t.Kind() == reflect.Map:
+		return &schema{Type: "object", Additional: all.of(t.Elem())}
+	}
+	return all.named(t)
+}
+
+func (all schemas) named(t reflect.Type) *schema {
+	name := capital(t.Name())
+	if from := path.Base(t.PkgPath()); from != "admin" {
+		name = capital(from) + name
+	}
+	if all[name] == nil {
+		s := &schema{Type: "object", Properties: map[string]*schema{}}
+		all[name] = s
+		for _, f := range reflect.VisibleFields(t) {
+			if f.IsExported() && !f.Anonymous && f.Tag.Get("json") != "-" {
+				all.addProperty(s, f)
+			}
+		}
+		if t == reflect.TypeFor[audit.Entry]() {
+			s.Properties["channel"].Nullable, s.Properties["message"].Nullable = true, true
+		}
+	}
+	return &schema{Ref: "#/components/schemas/" + name}
+}
+
+func (all schemas) addProperty(object *schema, f reflect.StructField) {
+	name, options, _ := strings.Cut(f.Tag.Get("json"), ",")
+	always := !strings.Contains(options, "omit")
+	s, nullable := all.of(f.Type), always && f.Type.Kind() == reflect.Pointer
+	if s.Ref != "" && nullable {
+		// Whatever stands beside a $ref is ignored.
+		s = &schema{AllOf: []*schema{s}}
+	}
+	if s.Ref == "" {
+		s.Nullable, s.Description = nullable, strings.TrimSpace(f.Tag.Get("doc")+" "+s.Description)
+	}
+	object.Properties[name] = s
+	if always {
+		object.Required = append(object.Required, name)
+	}
+}
+
+func capital(s string) string { return strings.ToUpper(s[:1]) + s[1:] }

@@ -1,0 +1,153 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// The length of a page.
+const (
+	DefaultLimit = 50
+	MaxLimit     = 1000
+)
+
+// A Page picks part of a list that is sorted newest first.
+type Page struct {
+	Limit  int    `json:"limit,omitempty" doc:"The most to return: 50 by default, at most 1000."`
+	Before uint64 `json:"before,omitempty" doc:"Only lower ids: the next of the previous page."`
+}
+
+func (p *Page) check() error {
+	if p.Limit < 0 || p.Limit > MaxLimit {
+		return badRequest("limit must be from 1 to %d", MaxLimit).WithHint("page through more with before")
+	}
+	p.Limit = cmp.Or(p.Limit, DefaultLimit)
+	return nil
+}
+
+// A Match is one FIELD=VALUE.
+type Match struct{ Field, Value string }
+
+// Set reads FIELD=VALUE.
+func (m *Match) Set(text string) error {
+	field, value, _ := strings.Cut(text, "=")
+	m.Field, m.Value = strings.TrimSpace(field), value
+	if m.Field == "" || strings.TrimSpace(value) == "" {
+		return errors.New("write FIELD=VALUE with neither side empty, such as mrn=12345")
+	}
+	return nil
+}
+
+func (m Match) String() string { return m.Field + "=" + m.Value }
+
+// MarshalText writes FIELD=VALUE.
+func (m Match) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
+
+// UnmarshalText is Set.
+func (m *Match) UnmarshalText(text []byte) error { return m.Set(string(text)) }
+
+// Where is matches that must all hold. A *Where is a flag that can be repeated.
+type Where []Match
+
+// Set adds one FIELD=VALUE.
+func (w *Where) Set(text string) error {
+	var m Match
+	if err := m.Set(text); err != nil {
+		return err
+	}
+	*w = append(*w, m)
+	return nil
+}
+
+func (w Where) String() string {
+	texts := make([]string, len(w))
+	for i, m := range w {
+		texts[i] = m.String()
+	}
+	return strings.Join(texts, " ")
+}
+
+// Type names the value in a command's help.
+func (Where) Type() string { return "FIELD=VALUE" }
+
+// Statuses are those a message can have.
+var Statuses = []string{"pending", "failed", "delivered", "filtered", "cleared", "stored"}
+
+// A Filter picks messages. All that is set must match.
+type Filter struct {
+	Channel string `json:"channel,omitempty"`
+	Status  string `json:"status,omitempty" doc:"pending, failed, delivered, filtered, cleared or stored."`
+	Since   Time   `json:"since,omitzero" doc:"Received at or after this."`
+	Until   Time   `json:"until,omitzero" doc:"Received before this."`
+	Where   Where  `json:"where,omitempty"`
+	Tenant  string `json:"tenant,omitempty"`
+	Text    string `json:"text,omitempty" doc:"Scans content for this text. Needs the role operator."`
+}
+
+// IsZero reports whether the filter matches every message.
+func (f Filter) IsZero() bool {
+	if len(f.Where) == 0 {
+		f.Where = nil
+	}
+	return reflect.ValueOf(f).IsZero()
+}
+
+func (f Filter) channel() string { return f.Channel }
+
+func (f Filter) check() error {
+	if f.Status != "" && !slices.Contains(Statuses, f.Status) {
+		return badRequest("there is no status %q", f.Status).WithHint("use one of " + strings.Join(Statuses, ", "))
+	}
+	return checkSpan(f.Since, f.Until)
+}
+
+func checkSpan(since, until Time) error {
+	if !until.IsZero() && since.After(until.Time) {
+		return badRequest("since (%s) is after until (%s), so nothing can match", since, until).WithHint("swap them")
+	}
+	return nil
+}
+
+// A Selector names what a hold or purge covers. All that is set must match.
+type Selector struct {
+	Message uint64 `json:"message,omitempty"`
+	Channel string `json:"channel,omitempty"`
+	Tenant  string `json:"tenant,omitempty"`
+	Where   Where  `json:"where,omitempty"`
+}
+
+// IsZero reports whether the selector names nothing.
+func (s Selector) IsZero() bool {
+	return s.Message == 0 && s.Channel == "" && s.Tenant == "" && len(s.Where) == 0
+}
+
+func (s Selector) check() error {
+	if s.IsZero() {
+		return badRequest("the selector is empty, and that never means everything").
+			WithHint("give one or more of message, channel, tenant and where")
+	}
+	return nil
+}
+
+const maxReason = 1000
+
+// CheckReason refuses a reason that is missing or too long, or that would put
+// one of the selector's where values into the audit log.
+func (s Selector) CheckReason(reason string) error {
+	if strings.TrimSpace(reason) == "" {
+		return badRequest("a reason is needed").WithHint("give a ticket or case number; it goes into the audit log")
+	}
+	if len(reason) > maxReason {
+		return badRequest("the reason is over %d bytes", maxReason).WithHint("give a ticket or case number")
+	}
+	for _, m := range s.Where {
+		if strings.Contains(strings.ToLower(reason), strings.ToLower(strings.TrimSpace(m.Value))) {
+			return Errorf(Refused, "reason-has-identifier", "the reason repeats the value of %s, and a reason stays in the audit log", m.Field).
+				WithHint("give a ticket or case number in its place")
+		}
+	}
+	return nil
+}

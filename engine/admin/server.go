@@ -1,0 +1,191 @@
+package admin
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"ebb/engine/config"
+)
+
+const (
+	maxConnections = 512 // for each listener, so a crowded port leaves the socket open
+	headerTimeout  = 10 * time.Second
+	idleTimeout    = 2 * time.Minute
+	shutdownGrace  = 10 * time.Second
+)
+
+// A Server is a Handler with its listeners bound.
+type Server struct {
+	handler      *Handler
+	socket, port net.Listener
+}
+
+// Listen binds the unix socket at socketPath, and the port if it is not nil.
+// The caller holds the data lock. A standby, which does not, gives "" for no socket.
+func Listen(h *Handler, socketPath string, port *config.Endpoint) (s *Server, err error) {
+	s = &Server{handler: h}
+	if port != nil {
+		secure, err := port.TLS.Server()
+		if err != nil {
+			return nil, Errorf(Config, config.CodeInvalid, "admin.tls: %v", err)
+		}
+		if s.port, err = net.Listen("tcp", port.Address()); err != nil {
+			return nil, Errorf(Failed, "listen", "the admin port: %v", err).WithHint("stop what is using it, or change admin.port")
+		}
+		if secure != nil {
+			s.port = tls.NewListener(s.port, secure)
+		}
+	}
+	if socketPath != "" {
+		// With groups the file is open to all, and the peer's user decides.
+		mode := fs.FileMode(0o600)
+		if len(h.access.Load().settings.Groups) > 0 {
+			mode = 0o666
+		}
+		if s.socket, err = listenSocket(socketPath, mode); err != nil {
+			s.Close()
+			return nil, fmt.Errorf("listen on %s: %w", socketPath, err)
+		}
+	}
+	return s, nil
+}
+
+// Addr is the port's address, or nil.
+func (s *Server) Addr() net.Addr {
+	if s.port == nil {
+		return nil
+	}
+	return s.port.Addr()
+}
+
+// Close releases the listeners of a Server that will not be served.
+func (s *Server) Close() {
+	for _, l := range []net.Listener{s.socket, s.port} {
+		if l != nil {
+			l.Close()
+		}
+	}
+}
+
+// Serve answers until ctx ends or a listener fails. It then ends feeds, gives
+// other calls ten seconds before it cancels them, and audits the refusals it
+// has counted. Once it returns, it makes no more calls to the Service.
+func (s *Server) Serve(ctx context.Context) error {
+	defer s.handler.denials.flush()
+	group, ctx := errgroup.WithContext(ctx)
+	if s.socket != nil {
+		group.Go(func() error { return serve(ctx, s.socket, s.handler, withPeer, shutdownGrace) })
+	}
+	if s.port != nil {
+		group.Go(func() error { return serve(ctx, s.port, s.handler, nil, shutdownGrace) })
+	}
+	return group.Wait()
+}
+
+// stoppingKey finds, in a request's context, the context that ends when its server begins to stop.
+type stoppingKey struct{}
+
+func serve(ctx context.Context, l net.Listener, h http.Handler, connContext func(context.Context, net.Conn) context.Context, grace time.Duration) error {
+	calls, cancelCalls := context.WithCancel(context.WithValue(context.Background(), stoppingKey{}, ctx))
+	defer cancelCalls()
+	var open atomic.Int32
+	var connections sync.WaitGroup
+	server := &http.Server{
+		Handler:           h,
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    64 << 10,
+		BaseContext:       func(net.Listener) context.Context { return calls },
+		ConnContext:       connContext,
+		// net/http would log a line for each failed handshake, which anyone can cause.
+		ErrorLog: log.New(io.Discard, "", 0),
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				connections.Add(1)
+				if open.Add(1) > maxConnections {
+					conn.Close()
+				}
+			case http.StateClosed, http.StateHijacked:
+				open.Add(-1)
+				connections.Done()
+			}
+		},
+	}
+	stopAccepting := context.AfterFunc(ctx, func() { l.Close() })
+	defer stopAccepting()
+	err := server.Serve(l)
+
+	patience, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	if server.Shutdown(patience) != nil {
+		cancelCalls()
+		server.Close()
+	}
+	connections.Wait()
+	if ctx.Err() != nil && errors.Is(err, net.ErrClosed) {
+		return nil
+	}
+	return err
+}
+
+// InProcess returns a Client of h, a Handler in this process. The actor is this
+// process's user, as admin. It speaks HTTP over pipes, so that it cannot differ
+// from a Client of the socket.
+func InProcess(h http.Handler) *Client {
+	ctx, cancel := context.WithCancel(context.Background())
+	l := &pipes{conns: make(chan net.Conn), closed: ctx.Done()}
+	self := func(ctx context.Context, _ net.Conn) context.Context {
+		return context.WithValue(ctx, peerKey{}, peer{os.Geteuid(), os.Getegid()})
+	}
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = serve(ctx, l, h, self, 0) })
+	c := clientOver(l.dial)
+	c.stop = func() {
+		cancel()
+		serving.Wait()
+	}
+	return c
+}
+
+// pipes is a net.Listener in memory.
+type pipes struct {
+	conns  chan net.Conn
+	closed <-chan struct{}
+}
+
+func (p *pipes) dial(context.Context) (net.Conn, error) {
+	client, server := net.Pipe()
+	select {
+	case p.conns <- server:
+		return client, nil
+	case <-p.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (p *pipes) Accept() (net.Conn, error) {
+	select {
+	case conn := <-p.conns:
+		return conn, nil
+	case <-p.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (*pipes) Close() error { return nil }
+
+func (*pipes) Addr() net.Addr { return &net.UnixAddr{Net: "pipe"} }
