@@ -38,7 +38,8 @@ func (e *RecordError) Unwrap() error { return e.Cause }
 // caller may keep each slice. Empty input yields nothing.
 //
 // Iteration can go on after two kinds of error: a *TooLargeError, which comes
-// with no bytes, and a *RecordError, which comes with the bad record's bytes.
+// with no bytes, and a *RecordError, which comes with the bad record's bytes
+// (none if the fault is only that an array is not closed).
 // Any other error is r's, and is the last thing yielded.
 //
 // For hl7, a message is its exact bytes, less MLLP framing and batch envelopes.

@@ -35,8 +35,11 @@ func (s *splitter) splitHL7(note func(string)) {
 // line consumes at least one byte, from the start of a line.
 func (h *hl7Splitter) line() {
 	text := h.peek(lookahead)
-	start := bytes.TrimPrefix(text, []byte(hl7.BOM))
+	start := bytes.TrimLeft(bytes.TrimPrefix(text, []byte(hl7.BOM)), " \t")
 	switch {
+	case text[0] == hl7.StartBlock && hl7.LineEnd(text) == 1: // alone on its line, as some loggers write it
+		h.skip(1)
+		h.framed = true
 	case len(start) > 0 && start[0] == hl7.StartBlock && h.opensFrame(start[1:]):
 		h.endMessage()
 		h.dropBlank()
@@ -162,6 +165,5 @@ func (h *hl7Splitter) takeLines() {
 
 // isPlain reports whether a line is known to be neither a header, an envelope nor framing.
 func isPlain(line []byte) bool {
-	return len(line) > 3 && line[0] != hl7.StartBlock && line[0] != hl7.EndBlock && line[0] != hl7.BOM[0] &&
-		!hl7.IsHeader(line) && !hl7.IsEnvelope(line)
+	return len(line) > 3 && line[0] > ' ' && line[0] != hl7.BOM[0] && !hl7.IsHeader(line) && !hl7.IsEnvelope(line)
 }

@@ -61,6 +61,9 @@ func (m *Message) named(name string) []*Segment {
 
 // join returns lead and the segments as one text.
 func (m *Message) join(lead []byte) []byte {
+	if m.list == nil {
+		return slices.Concat(lead, m.body)
+	}
 	size := len(lead)
 	for s := m.list.first; s != nil; s = s.next {
 		size += len(s.text) + len(s.end)
@@ -125,7 +128,7 @@ func (s *Segment) AddAfter(text string) (*Segment, error) {
 func (m *Message) insert(s, after *Segment) {
 	l, name := m.list, s.Name()
 	if named, known := l.byName[name]; known {
-		if len(named) == 0 || after == l.last || after == named[len(named)-1] {
+		if len(named) == 0 || after == l.last || after.lastNamed(name) == named[len(named)-1] {
 			l.byName[name] = append(named, s)
 		} else {
 			delete(l.byName, name)
@@ -141,6 +144,14 @@ func (m *Message) insert(s, after *Segment) {
 	// The new segment takes over the old line end, so the message ends as it did.
 	s.end, after.end = after.end, []byte(m.lineEnd)
 	m.raw = nil
+}
+
+// lastNamed returns the nearest segment called name at or before s, or nil.
+func (s *Segment) lastNamed(name string) *Segment {
+	for s != nil && !s.message.isNamed(s.text, name) {
+		s = s.prev
+	}
+	return s
 }
 
 // RemoveSegment removes the segment that path names ("OBX[2]"), or all of that
@@ -181,9 +192,15 @@ func (s *Segment) Remove() error {
 	if s == s.message.list.first {
 		return errRemoveHeader
 	}
-	if !s.removed {
-		s.unlink()
-		delete(s.message.list.byName, s.Name())
+	if s.removed {
+		return nil
+	}
+	s.unlink()
+	byName, name := s.message.list.byName, s.Name()
+	if named := byName[name]; len(named) > 0 && named[0] == s {
+		byName[name] = named[1:]
+	} else {
+		delete(byName, name)
 	}
 	return nil
 }
@@ -194,7 +211,8 @@ func (s *Segment) unlink() {
 	if s.next == nil {
 		m.list.last = s.prev
 	} else {
-		s.next.prev = s.prev
+		// Whether an LF ends a segment depends on what follows, so the next keeps the end before it.
+		s.next.prev, s.prev.end = s.prev, s.end
 	}
 	s.removed, m.raw = true, nil
 }

@@ -1,0 +1,170 @@
+package field
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"ebb/engine/hl7"
+)
+
+// split returns each message, or "!" and the error, and the notes. It checks
+// that they do not depend on how the input is cut into reads.
+func split(t testing.TB, format, input string, limit int64) (got, notes []string) {
+	t.Helper()
+	run := func(r io.Reader) (got, notes []string) {
+		var kept [][]byte
+		for message, err := range Split(format, r, limit, func(note string) { notes = append(notes, note) }) {
+			if err != nil {
+				message = []byte("!" + err.Error())
+			}
+			kept = append(kept, message)
+		}
+		for _, message := range kept {
+			got = append(got, string(message))
+		}
+		return got, notes
+	}
+	got, notes = run(strings.NewReader(input))
+	slowly, _ := run(iotest.OneByteReader(strings.NewReader(input)))
+	same(t, slowly, got)
+	return got, notes
+}
+
+func message(id int, end string) string { return fmt.Sprintf("%s%sPID|1||%d%s", header, end, id, end) }
+
+func TestSplitBatch(t *testing.T) {
+	for _, end := range []string{"\r", "\n", "\r\n"} {
+		for count, wantNotes := range map[string][]string{"3": nil, "": nil, "4": {"the batch trailer (BTS) counts 4 messages, but the batch has 3"}} {
+			want := []string{message(1, end), message(2, end), message(3, end)}
+			got, notes := split(t, HL7, hl7.BOM+`FHS|^~\&|A`+end+`BHS|^~\&|A`+end+strings.Join(want, "")+"BTS|"+count+end+"FTS|1"+end+end, 0)
+			same(t, got, want)
+			same(t, notes, wantNotes)
+		}
+	}
+}
+
+func TestSplitHL7(t *testing.T) {
+	a, b := message(1, "\r"), message(2, "\n")
+	report := a + "OBX|1|TX|||see\nMSH-2 and\nBTS guideline\nFTS-like\r"
+	for input, want := range map[string][]string{
+		"":                                        nil,
+		"BHS|^~\\&\rBTS|0\r":                      nil,
+		"not HL7\n":                               {"not HL7\n"},
+		hl7.BOM + a + "\n" + hl7.BOM + b:          {hl7.BOM + a + "\n", hl7.BOM + b},
+		"\v" + a + "\x1c\r\n\v" + b + "\x1c\r":    {a, b},
+		"\v" + header + "\x1c\v" + b + "\x1c":     {header, b},
+		a + "\v\r":                                {a + "\r"},
+		" " + a + " " + b:                         {" " + a, " " + b},
+		report:                                    {report},
+		"log line\r" + a + b:                      {"log line\r" + a, b},
+		"BHS|^~\\&\r" + a + "BTS|1\rleft over":    {a, "left over"},
+		"BHS|^~\\&\r" + a + "BTS|1\rFTS\r\x1a":    {a},
+		a + "MSH*:!?%*A\r":                        {a, "MSH*:!?%*A\r"},
+		"\xff\xfeM\x00S\x00H\x00|\x00\r\x00P\x00": {"\xff\xfeM\x00S\x00H\x00|\x00\r\x00P\x00"},
+	} {
+		got, notes := split(t, HL7, input, 0)
+		same(t, got, want)
+		same(t, len(notes) == 1, strings.HasPrefix(input, "log line"))
+	}
+}
+
+func TestSplitGoesOnAfterOversizedMessage(t *testing.T) {
+	filler := strings.Repeat("QUJD", 40_000)
+	for format, parts := range map[string][3]string{
+		HL7:  {header + "\rOBX|" + filler + "\r", header + "\rOBX|" + filler + "A\r", message(3, "\r")},
+		JSON: {`{"a":"` + filler + `"}`, `{"a":"` + filler + `A"}`, `{}`},
+	} {
+		limit := int64(len(parts[0]))
+		got, _ := split(t, format, strings.Join(parts[:], ""), limit)
+		same(t, got, []string{parts[0], "!" + (&TooLargeError{Position: 2, Limit: limit}).Error(), parts[2]})
+	}
+}
+
+func TestSplitRaw(t *testing.T) {
+	got, _ := split(t, Raw, "a\x00\nb", 4)
+	same(t, got, []string{"a\x00\nb"})
+	got, _ = split(t, Raw, "a\x00\nb", 3)
+	same(t, got, []string{"!message 1 is over the limit of 3 bytes; raise limits.maxMessage to accept it"})
+}
+
+func TestSplitJSON(t *testing.T) {
+	pretty := "{\n\"a\": [\n{\"b\": \"}\\\"\"},\n{}\n]\n}"
+	const cut = "not valid JSON: it is cut short or wrong at its end, byte "
+	for input, want := range map[string][]string{
+		" \n":                                    nil,
+		"[ ]":                                    nil,
+		pretty + "\n":                            {pretty},
+		"[" + pretty + ", 1 ,\"],\",[2]]":        {pretty, "1", `"],"`, "[2]"},
+		hl7.BOM + "{}\r\n\r\n{\"a\":1}\r\n7\r\n": {"{}", `{"a":1}`, "7"},
+		"{}\n{\"a\":1\n{\"b\":2}":                {"{}", "!record 2 (line 2): " + cut + "6", `{"b":2}`},
+		"{\"a\":\"x\n{}":                         {"!record 1 (line 1): " + cut + "7", "{}"},
+		"\n\nhello there\n{}":                    {"!record 1 (line 3): not valid JSON at byte 1", "{}"},
+		"[{},\n{}":                               {"{}", "{}", "!record 3 (line 2): " + errUnclosed.Error()},
+		"[{},]":                                  {"{}", "!record 2 (line 1): " + errComma.Error()},
+		"[{} {}]":                                {"{}", "!record 2 (line 1): " + errComma.Error()},
+		"\xff\xfe{\x00}\x00":                     {"!record 1 (line 1): " + errJSONUTF16.Error()},
+	} {
+		got, _ := split(t, JSON, input, 0)
+		same(t, got, want)
+	}
+}
+
+func TestFailedReadYieldsNoPartOfAMessage(t *testing.T) {
+	broken := errors.New("disk fault")
+	for format, input := range map[string]string{HL7: message(1, "\r"), JSON: "123", Raw: "abc"} {
+		var errs []error
+		for _, err := range Split(format, io.MultiReader(strings.NewReader(input), iotest.ErrReader(broken)), 0, nil) {
+			errs = append(errs, err)
+		}
+		same(t, errs, []error{broken})
+	}
+}
+
+func TestSplitStopsWhenAsked(t *testing.T) {
+	for format, one := range map[string]string{HL7: message(1, "\r"), JSON: "[{},{}]"} {
+		r := strings.NewReader(strings.Repeat(one, 100_000))
+		for range Split(format, r, 0, nil) {
+			break
+		}
+		same(t, r.Len() > 0, true)
+	}
+}
+
+func FuzzSplit(f *testing.F) {
+	f.Add("BHS|^~\\&\r\v" + message(1, "\r") + "\x1c\rBTS|1\n")
+	f.Add(message(1, "\n") + message(2, "\r"))
+	f.Add(`[{"a":"\""},2]` + "\n{}")
+	f.Fuzz(func(t *testing.T, input string) {
+		got, _ := split(t, HL7, input, 0)
+		wrapped := strings.ContainsAny(input, "\v\x1c") || strings.Contains(input, "HS") || strings.Contains(input, "TS")
+		if !wrapped {
+			same(t, strings.Join(got, ""), input)
+		}
+		got, _ = split(t, JSON, input, 64)
+		for _, record := range got {
+			if record[0] != '!' && (len(record) > 64 || !strings.Contains(input, record)) {
+				t.Errorf("yielded %q", record)
+			}
+		}
+	})
+}
+
+func BenchmarkSplit(b *testing.B) {
+	for format, one := range map[string]string{HL7: kilobyte, JSON: `{"id":1,"text":"` + strings.Repeat("x", 1000) + "\"}\n"} {
+		for _, n := range []int{1, 10_000} {
+			input := strings.Repeat(one, n)
+			b.Run(fmt.Sprint(format, "/", n), func(b *testing.B) {
+				b.SetBytes(int64(len(input)))
+				b.ReportAllocs()
+				for b.Loop() {
+					for range Split(format, strings.NewReader(input), 16<<20, nil) {
+					}
+				}
+			})
+		}
+	}
+}
