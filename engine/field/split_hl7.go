@@ -35,6 +35,7 @@ func (s *splitter) splitHL7(note func(string)) {
 // line consumes at least one byte, from the start of a line.
 func (h *hl7Splitter) line() {
 	text := h.peek(lookahead)
+	text = text[:min(len(text), lookahead)] // so that how much is buffered decides nothing
 	start := bytes.TrimLeft(bytes.TrimPrefix(text, []byte(hl7.BOM)), " \t")
 	switch {
 	case text[0] == hl7.StartBlock && hl7.LineEnd(text) == 1: // alone on its line, as some loggers write it
