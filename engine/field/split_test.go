@@ -127,7 +127,8 @@ func TestFailedReadYieldsNoPartOfAMessage(t *testing.T) {
 func TestSplitStopsWhenAsked(t *testing.T) {
 	for format, one := range map[string]string{HL7: message(1, "\r"), JSON: "[{},{}]"} {
 		r := strings.NewReader(strings.Repeat(one, 100_000))
-		for range Split(format, r, 0, nil) {
+		for _, err := range Split(format, r, 0, nil) {
+			same(t, err, nil)
 			break
 		}
 		same(t, r.Len() > 0, true)
@@ -161,7 +162,10 @@ func BenchmarkSplit(b *testing.B) {
 				b.SetBytes(int64(len(input)))
 				b.ReportAllocs()
 				for b.Loop() {
-					for range Split(format, strings.NewReader(input), 16<<20, nil) {
+					for _, err := range Split(format, strings.NewReader(input), 16<<20, nil) {
+						if err != nil {
+							b.Fatal(err)
+						}
 					}
 				}
 			})
