@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"ebb/engine/admin"
+)
+
+const archiveForms = `FILE is a path from the folder you are in, or a name as "ebb archive list" prints it.`
+
+func (a *app) archive() *cobra.Command {
+	return group(&cobra.Command{
+		Use:     "archive",
+		Short:   "List, verify, read and restore archives",
+		Long:    "An archive also opens without Ebb: age -d -i KEY FILE | gunzip",
+		Example: "ebb archive list",
+	},
+		a.archiveTable((*admin.Client).Archives, "", &cobra.Command{
+			Use:     "list [FILE...]",
+			Short:   "List archives, newest first",
+			Example: "ebb archive list --channel adt-to-lab",
+		}),
+		a.archiveTable((*admin.Client).VerifyArchives, " verified", &cobra.Command{
+			Use:     "verify [FILE...]",
+			Short:   "Read archives through, and check that none was changed or cut short",
+			Example: "ebb archive verify",
+		}),
+		a.archiveCat(), a.archiveRestore())
+}
+
+// archivePath makes a path absolute, since a running engine is in another folder.
+func archivePath(file string) string {
+	if path, err := filepath.Abs(file); err == nil && file != "" {
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return file
+}
+
+func (a *app) archiveTable(method func(*admin.Client, context.Context, admin.ArchivesRequest) (admin.ArchivesResult, error), outcome string, cmd *cobra.Command) *cobra.Command {
+	var request admin.ArchivesRequest
+	cmd.Long = "Exits 1 if an archive cannot be read.\n" + archiveForms
+	a.channelFlag(cmd, &request.Channel)
+	cmd.RunE = func(cmd *cobra.Command, files []string) error {
+		for _, file := range files {
+			request.Files = append(request.Files, archivePath(file))
+		}
+		result, err := call(cmd.Context(), a, method, request)
+		if err != nil {
+			return err
+		}
+		err = answer(a, result, func(w io.Writer) {
+			writeArchives(w, result)
+			fmt.Fprintf(w, "%s%s.\n", count(len(result.Archives), "archive"), outcome)
+			writeProblems(w, result.Problems)
+		})
+		if err != nil {
+			return err
+		}
+		return problemsError(result.Problems)
+	}
+	return cmd
+}
+
+func writeArchives(w io.Writer, r admin.ArchivesResult) {
+	if len(r.Archives) == 0 {
+		return
+	}
+	t := newTable(w, "FILE", "CHANNEL", "STEP", "MESSAGES", "CREATED", "KEY", "SIZE")
+	for _, f := range r.Archives {
+		t.row(f.File, f.Channel, f.Step, number(f.Count), stamp(f.Created), f.KeyID, size(f.Size))
+	}
+	t.end()
+}
+
+func (a *app) archiveCat() *cobra.Command {
+	return &cobra.Command{
+		Use:     "cat FILE",
+		Short:   "Print an archive's NDJSON",
+		Long:    "A header, one line a message, and a trailer. The read is audited.\n" + archiveForms,
+		Example: "ebb archive cat archive/adt-to-lab/NAME.ndjson.gz.age",
+		Args:    takes(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return stream(cmd.Context(), a, (*admin.Client).CatArchive, admin.ArchiveRequest{File: archivePath(args[0])})
+		},
+	}
+}
+
+func (a *app) archiveRestore() *cobra.Command {
+	return &cobra.Command{
+		Use:     "restore FILE",
+		Short:   "Bring an archive's messages back into the store",
+		Long:    "Their clocks start again. A message that was purged does not come back.\n" + archiveForms,
+		Example: "ebb archive restore archive/adt-to-lab/NAME.ndjson.gz.age",
+		Args:    takes(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			result, err := call(cmd.Context(), a, (*admin.Client).RestoreArchive, admin.ArchiveRequest{File: archivePath(args[0])})
+			if err != nil {
+				return err
+			}
+			return answer(a, result, func(w io.Writer) {
+				writeIDs(w, "Restored", result.IDs)
+				t := newTable(w)
+				t.fact("Already in the store", nonzero(result.Present))
+				t.fact("Purged, so left out", nonzero(result.Purged))
+				t.end()
+			})
+		},
+	}
+}

@@ -1,0 +1,193 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"ebb/engine/admin"
+	"ebb/eventlog/audit"
+)
+
+func (a *app) audit() *cobra.Command {
+	var request admin.AuditRequest
+	cmd := &cobra.Command{
+		Use:     "audit",
+		Short:   "Read, export and verify the audit log",
+		Long:    "Lists entries, newest first.\n" + timeForms,
+		Example: "ebb audit --action content-view --since 7d\nebb audit --message 12\nebb audit --where mrn=TEST-1001",
+		Args:    takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			result, err := call(cmd.Context(), a, (*admin.Client).Audit, request)
+			if err != nil {
+				return err
+			}
+			return answer(a, result, func(w io.Writer) {
+				writeEntries(w, result.Entries)
+				writeNext(w, result.Next)
+			})
+		},
+	}
+	flags := cmd.Flags()
+	flags.Var(once{(*string)(&request.Action)}, "action", "only this `ACTION`, such as content-view or retention.delete")
+	flags.Var(once{&request.Actor}, "actor", "only the user or token with this `NAME`")
+	a.channelFlag(cmd, &request.Channel)
+	flags.Var(idFlag{&request.Message}, "message", "only the message with this `ID`, and the batch that deleted it")
+	flags.Var(&request.Where, "where", "who searched for, saw or purged `FIELD=VALUE`")
+	spanFlags(cmd, &request.Since, &request.Until)
+	pageFlags(cmd, &request.Page)
+	var actions []string
+	for _, action := range audit.Actions() {
+		actions = append(actions, string(action))
+	}
+	offer(cmd, "action", actions...)
+	cmd.AddCommand(a.auditExport(), a.auditKey(), a.auditVerify())
+	return cmd
+}
+
+func writeEntries(w io.Writer, entries []audit.Entry) {
+	if len(entries) == 0 {
+		fmt.Fprintln(w, "No entries.")
+		return
+	}
+	t := newTable(w, "ID", "AT", "ACTOR", "ACTION", "OUTCOME", "CHANNEL", "MESSAGE", "DETAIL")
+	for _, e := range entries {
+		t.row(number(e.ID), stamp(e.At), e.Actor, string(e.Action), string(e.Outcome), e.Channel, nonzero(e.Message), e.Detail.String())
+	}
+	t.end()
+}
+
+func (a *app) auditExport() *cobra.Command {
+	var request admin.ExportRequest
+	cmd := &cobra.Command{
+		Use:     "export",
+		Short:   "Print the audit log as NDJSON, oldest first",
+		Example: "ebb audit export > audit.ndjson",
+		Args:    takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return stream(cmd.Context(), a, (*admin.Client).ExportAudit, request)
+		},
+	}
+	cmd.Flags().Uint64Var(&request.After, "after", 0, "only entries above this `ID`, to add to an earlier export")
+	return cmd
+}
+
+func (a *app) auditKey() *cobra.Command {
+	return &cobra.Command{
+		Use:     "key",
+		Short:   "Print the public key that verifies entries and receipts",
+		Example: "ebb audit key > audit.pub",
+		Args:    takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			result, err := ask(cmd.Context(), a, (*admin.Client).AuditKey)
+			if err != nil {
+				return err
+			}
+			return answer(a, result, func(w io.Writer) { fmt.Fprintln(w, result.Key) })
+		},
+	}
+}
+
+func (a *app) auditVerify() *cobra.Command {
+	var file, key string
+	var options audit.VerifyOptions
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Check the audit log, an export or a purge receipt",
+		Long: `Names the first entry that was changed, removed, reordered or inserted, and exits 1.
+With --file and --key it needs no project.`,
+		Example: "ebb audit verify\nebb audit verify --file audit.ndjson --key audit.pub",
+		Args:    takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			var result admin.AuditVerifyResult
+			switch {
+			case file != "":
+				result, err = a.verifyFile(cmd.Context(), file, key, options)
+			case key != "" || options.AllowRepeats:
+				err = usage("--key and --allow-repeats are for a file", "add --file FILE")
+			default:
+				result, err = ask(cmd.Context(), a, (*admin.Client).VerifyAudit)
+			}
+			if err != nil {
+				return err
+			}
+			return cmp.Or(answer(a, result, func(w io.Writer) { writeVerdict(w, result) }), verdictError(result))
+		},
+	}
+	cmd.Flags().StringVar(&file, "file", "", "check this `FILE` in place of the store")
+	cmd.Flags().StringVar(&key, "key", "", "the `KEY` as \"ebb audit key\" prints it, or a file that holds it; by default the project's")
+	cmd.Flags().BoolVar(&options.AllowRepeats, "allow-repeats", false, "accept exact repeats of entries, which a forwarded copy can have")
+	return cmd
+}
+
+func (a *app) verifyFile(ctx context.Context, path, keyText string, options audit.VerifyOptions) (result admin.AuditVerifyResult, err error) {
+	file, err := openInput(path)
+	if err != nil {
+		return result, err
+	}
+	defer file.Close()
+	defer context.AfterFunc(ctx, func() { file.Close() })()
+	if keyText == "" {
+		own, err := ask(ctx, a, (*admin.Client).AuditKey)
+		if err != nil {
+			return result, fmt.Errorf("without --key, the project's key is needed: %w", err)
+		}
+		keyText = own.Key
+	}
+	key, err := readPublicKey(keyText)
+	if err != nil {
+		return result, usage("--key: "+err.Error(), `give the line that "ebb audit key" prints, or a file that holds it`)
+	}
+	result.Report, err = audit.VerifyFile(file, key, options)
+	result.OK = err == nil
+	if ctx.Err() != nil {
+		return result, ctx.Err()
+	}
+	if errors.As(err, &result.Fault) {
+		return result, nil
+	}
+	return result, err
+}
+
+// readPublicKey takes the key's line, or the name of a file as any shell would save it.
+func readPublicKey(text string) (ed25519.PublicKey, error) {
+	if file, err := os.Open(text); err == nil {
+		defer file.Close()
+		line, err := io.ReadAll(transform.NewReader(io.LimitReader(file, 4096), unicode.BOMOverride(transform.Nop)))
+		if err != nil {
+			return nil, err
+		}
+		text = string(line)
+	}
+	return audit.ParseKey(text)
+}
+
+func verdictError(r admin.AuditVerifyResult) error {
+	if r.OK {
+		return nil
+	}
+	return refusal("audit-altered", fmt.Sprint("the audit log does not verify: ", r.Fault), "keep this copy as it is, and compare it with a forwarded one")
+}
+
+func writeVerdict(w io.Writer, r admin.AuditVerifyResult) {
+	switch {
+	case r.Fault != nil:
+		fmt.Fprintf(w, "Not verified: %s\n", plain(r.Fault.Error()))
+	case r.Receipt != nil:
+		fmt.Fprintf(w, "Verified the receipt: %s purged %s at %s (audit entry %d).\n",
+			plain(r.Receipt.Actor), count(r.Receipt.Deleted.Count, "message"), stamp(r.Receipt.At), r.Receipt.ID)
+	case r.Entries == 0:
+		fmt.Fprintln(w, "The audit log has no entries yet.")
+	default:
+		fmt.Fprintf(w, "Verified %s, from %d to %d%s.\nLast hash: %s\n", count(r.Entries, "entry"), r.First, r.Head.ID,
+			when(r.Repeats > 0, ", with "+count(r.Repeats, "repeat")), r.Head.Hash)
+	}
+}

@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"ebb/engine/admin"
+)
+
+func (a *app) channel() *cobra.Command {
+	return group(&cobra.Command{
+		Use:     "channel",
+		Short:   "Pause, resume, stop, halt or reload a channel",
+		Long:    "A channel stays paused, stopped or halted across a restart, until it is resumed.",
+		Example: "ebb channel pause adt-to-lab",
+	},
+		a.channelAction(admin.Pause, "Keep receiving, and hold delivery"),
+		a.channelAction(admin.Resume, "Receive and deliver again"),
+		a.channelAction(admin.Stop, "Finish the delivery in flight, then close the source"),
+		a.channelAction(admin.Halt, "Stop without waiting"),
+		a.channelAction(admin.Reload, "Load the channel's files again, keeping the old ones if the new are faulty"),
+	)
+}
+
+func (a *app) channelAction(action admin.ChannelAction, short string) *cobra.Command {
+	return &cobra.Command{
+		Use:               string(action) + " NAME",
+		Short:             short,
+		Example:           fmt.Sprintf("ebb channel %s adt-to-lab", action),
+		Args:              takes(1, 1),
+		ValidArgsFunction: a.channelNames,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			result, err := call(cmd.Context(), a, (*admin.Client).Channel, admin.ChannelRequest{Channel: args[0], Action: action})
+			if err != nil {
+				return err
+			}
+			return answer(a, result, func(w io.Writer) {
+				fmt.Fprintf(w, "Channel %s %sis %s.\n", result.Name, when(action == admin.Reload, "was reloaded, and "), result.State)
+			})
+		},
+	}
+}

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"ebb/engine"
+	"ebb/engine/admin"
+	"ebb/engine/config"
+	"ebb/engine/connector"
+	"ebb/engine/connector/mllp"
+)
+
+const demoTrickle = 700 * time.Millisecond
+
+func (a *app) demo() *cobra.Command {
+	var once bool
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Watch messages be delivered, archived, expired and audited",
+		Long: `Makes a real project in ./ebb-demo with clocks of seconds, starts the engine on free loopback ports,
+and sends it made-up messages over MLLP. It then keeps a few coming, for the console, until interrupted.`,
+		Example: "ebb demo\nebb demo --once",
+		Args:    takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
+			a.dir = a.inProject(demoFolder)
+			err := a.alone(ctx, func() error {
+				project, err := writeDemoProject(a.dir)
+				if err != nil {
+					return err
+				}
+				return a.withEngine(func(e *engine.Engine) error { return a.runDemo(ctx, e, project, once) })
+			})
+			if !once && ctx.Err() != nil && errors.Is(err, context.Canceled) {
+				return nil
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&once, "once", false, "exit when the first messages have expired")
+	return cmd
+}
+
+// runDemo runs the engine for as long as the story lasts.
+func (a *app) runDemo(ctx context.Context, e *engine.Engine, project demoProject, once bool) error {
+	sender, err := newDemoSender(project.port)
+	if err != nil {
+		return err
+	}
+	defer sender.destination.Close()
+	client := admin.InProcess(e.Handler())
+	defer client.Close()
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	running, ctx := errgroup.WithContext(ctx)
+	ready := make(chan struct{})
+	running.Go(func() error { return e.Run(ctx, engine.RunOptions{Ready: func() { close(ready) }}) })
+	running.Go(func() error {
+		select {
+		case <-ready:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		s := &story{demoProject: project, client: client, sender: sender, out: a.stdout}
+		if a.json {
+			s.out = bufio.NewWriter(io.Discard)
+		}
+		if err := s.tell(ctx); err != nil {
+			return err
+		}
+		if err := answer(a, s, func(w io.Writer) { s.writeEnding(w, once) }); err != nil {
+			return err
+		}
+		if once {
+			stop()
+			return nil
+		}
+		for {
+			if err := errors.Join(sleep(ctx, demoTrickle), sender.send(ctx, 1)); err != nil {
+				return cmp.Or(ctx.Err(), err)
+			}
+		}
+	})
+	return running.Wait()
+}
+
+// A demoSender plays the hospital system at the other end of the MLLP source.
+type demoSender struct {
+	destination *mllp.Destination
+	sent        uint64
+}
+
+func newDemoSender(port int) (*demoSender, error) {
+	destination, err := mllp.NewDestination(
+		config.MLLPDestination{Endpoint: config.Endpoint{Host: "127.0.0.1", Port: port}, Timeout: demoPatience, Window: 1},
+		connector.DestinationOptions{Channel: demoChannel, Name: "demo", Format: "hl7", Alarm: func(string, string) {}})
+	return &demoSender{destination: destination}, err
+}
+
+// send returns once n messages are acknowledged. Every fifth is a discharge, which the transform filters.
+func (s *demoSender) send(ctx context.Context, n int) error {
+	deliveries := make([]connector.Delivery, n)
+	for i := range deliveries {
+		s.sent++
+		trigger, now := "A01", time.Now().UTC()
+		if s.sent%5 == 0 {
+			trigger = "A03"
+		}
+		deliveries[i] = connector.Delivery{Message: s.sent, N: 1, Body: fmt.Appendf(nil,
+			"MSH|^~\\&|ADMISSIONS|TEST-%s|EBB|TEST|%s||ADT^%s|DEMO%d-%d|T|2.5.1\rPID|1||TEST-%d^^^TEST^MR||TEST^PATIENT||19700101|U\rPV1|1|I|WARD^1^A\r",
+			[]string{"NORTH", "SOUTH"}[s.sent%2], now.Format("20060102150405-0700"), trigger, now.Unix(), s.sent, 1001+s.sent%7)}
+	}
+	return s.destination.Send(ctx, deliveries, func(outcomes []connector.Outcome) error {
+		if o := outcomes[0]; o.Status != connector.Delivered {
+			return cmp.Or(ctx.Err(), fmt.Errorf("the engine did not accept a sample message: %s %s", o.Code, o.Text))
+		}
+		return nil
+	})
+}

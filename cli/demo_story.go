@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"ebb/archive"
+	"ebb/engine/admin"
+	"ebb/eventlog/audit"
+)
+
+const (
+	demoMessages = 5
+	demoPatience = time.Minute
+)
+
+// A story follows a few messages through their whole life. It prints only what the engine answers.
+type story struct {
+	demoProject
+	IDs      []uint64 `json:"ids"`
+	Archives []string `json:"archives"`
+	Entries  int      `json:"auditEntries"`
+
+	client *admin.Client
+	sender *demoSender
+	out    *bufio.Writer
+	began  time.Time
+}
+
+func (s *story) tell(ctx context.Context) error {
+	s.began = time.Now()
+	s.say("Ebb is running a real project in %s, with clocks of seconds.", plain(s.Dir))
+	for _, chapter := range []func(context.Context) error{s.receive, s.expire, s.archived, s.audited} {
+		if err := chapter(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *story) say(format string, args ...any) {
+	fmt.Fprintf(s.out, format+"\n", args...)
+	_ = s.out.Flush() // the writer keeps the error for the ending
+}
+
+func (s *story) receive(ctx context.Context) error {
+	s.say("\n1. Receive. Sending %d made-up HL7 messages over MLLP to %s.", demoMessages, s.MLLP)
+	if err := s.sender.send(ctx, demoMessages); err != nil {
+		return err
+	}
+	s.say("Each was acknowledged once it was encrypted and on disk.")
+
+	s.say("\n2. Deliver. The transform sends admissions to %s, and filters the rest.", plain(filepath.Join(s.Dir, "data", demoChannel, "out")))
+	if err := s.await(ctx, "delivered", func(c admin.Counts) bool { return c.Pending == 0 }); err != nil {
+		return err
+	}
+	list, err := s.client.Messages(ctx, admin.MessagesRequest{Page: admin.Page{Limit: demoMessages}})
+	if err != nil {
+		return err
+	}
+	for _, m := range slices.Backward(list.Messages) {
+		s.IDs = append(s.IDs, m.ID)
+	}
+	list.Next = nil
+	writeMessages(s.out, list)
+	return nil
+}
+
+func (s *story) expire(ctx context.Context) error {
+	policy, err := s.client.Policy(ctx, admin.PolicyRequest{})
+	if err != nil {
+		return err
+	}
+	s.say("\n3. Expire.")
+	for _, c := range policy.Channels {
+		s.say("The rule for %s: %s", c.Name, plain(c.Summary))
+	}
+	s.say("Waiting for the engine's own sweeps...")
+	// A hold from an earlier demo's console wins over the clock, so what it keeps is not waited for.
+	held := 0
+	err = s.await(ctx, "expired", func(c admin.Counts) bool {
+		if policy.Holds > 0 {
+			if due, err := s.client.Retention(ctx, admin.RetentionRequest{DryRun: true}); err == nil {
+				held = due.Held
+			}
+		}
+		return c.Total()-c.Failed <= held
+	})
+	if err != nil {
+		return err
+	}
+	s.say("After %s they have expired: their rows are deleted and their keys destroyed%s.",
+		time.Since(s.began).Round(time.Second), when(held > 0, ", but for "+number(held)+" under a hold"))
+	return nil
+}
+
+func (s *story) archived(ctx context.Context) error {
+	result, err := s.client.Archives(ctx, admin.ArchivesRequest{})
+	if err != nil {
+		return err
+	}
+	result.Archives = slices.DeleteFunc(result.Archives, func(f archive.Info) bool { return f.Created.Before(s.began) })
+	for _, f := range result.Archives {
+		s.Archives = append(s.Archives, f.File)
+	}
+	s.say("\n4. Archive. Before each step, they were archived to an encrypted file, which was read back and checked.")
+	writeArchives(s.out, result)
+	return problemsError(result.Problems)
+}
+
+func (s *story) audited(ctx context.Context) error {
+	result, err := s.client.Audit(ctx, admin.AuditRequest{Since: admin.Time{Time: s.began}, Page: admin.Page{Limit: admin.MaxLimit}})
+	if err != nil {
+		return err
+	}
+	s.say("\n5. Audit. Every search, archive and deletion is on record, with no content or identifier.")
+	// A sweep each second would bury the entries that tell the story.
+	writeEntries(s.out, slices.DeleteFunc(result.Entries, func(e audit.Entry) bool { return e.Action == audit.Retention }))
+	verdict, err := s.client.VerifyAudit(ctx)
+	if err != nil {
+		return err
+	}
+	s.Entries = verdict.Entries
+	writeVerdict(s.out, verdict)
+	return verdictError(verdict)
+}
+
+// await polls the status, which unlike a search leaves no audit entry.
+func (s *story) await(ctx context.Context, outcome string, done func(admin.Counts) bool) error {
+	for deadline := time.Now().Add(demoPatience); time.Now().Before(deadline); {
+		status, err := s.client.Status(ctx)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(status.Channels, func(c admin.ChannelStatus) bool { return c.Name == demoChannel && done(c.Counts) }) {
+			return nil
+		}
+		// After a long stop the engine doubts its clock, and waits for a sweep run by hand.
+		if len(status.Alarms) > 0 {
+			if _, err := s.client.Retention(ctx, admin.RetentionRequest{}); err != nil {
+				return err
+			}
+		}
+		if err := sleep(ctx, 250*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return refusal("demo-stalled", fmt.Sprintf("the messages were not %s within %s", outcome, demoPatience),
+		fmt.Sprintf("see ebb -C %s status, or remove that folder and run the demo again", shellWord(s.Dir)))
+}
+
+func (s *story) writeEnding(w io.Writer, once bool) {
+	fmt.Fprintf(w, "\nLook around:\n  ebb -C %[1]s policy\n  ebb -C %[1]s audit\n  ebb -C %[1]s archive list\nStart your own:\n  ebb init my-project\n", shellWord(s.Dir))
+	fmt.Fprintf(w, "\nConsole: %s\nToken:   %s\n", s.Console, s.Token)
+	if once {
+		fmt.Fprintf(w, "The engine stops here. To open the console: ebb -C %s start\n", shellWord(s.Dir))
+	} else {
+		fmt.Fprintln(w, "Messages keep arriving until you press Ctrl-C.")
+	}
+}

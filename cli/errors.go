@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"ebb/engine/admin"
+	"ebb/engine/config"
+)
+
+func usage(message, hint string) error {
+	return &admin.Error{Kind: admin.Usage, Code: "usage", Message: message, Hint: hint}
+}
+
+func refusal(code, message, hint string) error {
+	return &admin.Error{Kind: admin.Refused, Code: code, Message: message, Hint: hint}
+}
+
+// mistyped turns one of cobra's errors, with any suggestion in it, into an error and a hint.
+func mistyped(err error) error {
+	message, suggestions, found := strings.Cut(err.Error(), "\n\nDid you mean this?")
+	return usage(message, when(found, "did you mean "+strings.Join(strings.Fields(suggestions), " or ")+"?"))
+}
+
+// report prints the error and returns the exit code.
+func (a *app) report(err error, cmd *cobra.Command) int {
+	var object struct {
+		Error struct {
+			*admin.Error
+			File string `json:"file,omitempty"`
+			Line int    `json:"line,omitempty"`
+		} `json:"error"`
+	}
+	e := admin.AsError(err)
+	if e.Kind == admin.Usage && e.Hint == "" {
+		e.Hint = "see " + cmd.CommandPath() + " --help"
+	}
+	object.Error.Error = e
+	if fault, ok := errors.AsType[*config.Error](err); ok {
+		object.Error.File, object.Error.Line = fault.File, fault.Line
+	}
+	if a.json && !a.answered {
+		_ = json.NewEncoder(a.stdout).Encode(object) // stderr has it too
+		_ = a.stdout.Flush()
+	}
+	// A script looks for the code of a refusal, such as content-dropped.
+	coded := e.Kind == admin.Refused || e.Kind == admin.Config
+	a.note("error", e.Message+when(coded && !strings.Contains(e.Message, e.Code), " ("+e.Code+")"))
+	if e.Hint != "" {
+		a.note("hint", e.Hint)
+	}
+	return e.ExitCode()
+}
+
+// note prints to stderr. Later lines are indented, so that none can pass for a note of its own.
+func (a *app) note(label, text string) {
+	first, rest, _ := strings.Cut(text, "\n")
+	fmt.Fprintf(a.stderr, "%s: %s\n", label, plain(first))
+	writeBlock(a.stderr, "  ", rest)
+}
+
+// openInput opens a file that the command line names.
+func openInput(path string) (*os.File, error) {
+	if err := checkInput(path); err != nil {
+		return nil, err
+	}
+	return os.Open(path)
+}
+
+func checkInput(path string) error {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return admin.Errorf(admin.NotFound, "not-found", "there is no file %s", path).
+			WithHint("a relative path starts from the folder you are in, even with -C")
+	case err == nil && info.IsDir():
+		return usage(path+" is a folder", "name a file")
+	default:
+		return err
+	}
+}

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"ebb/engine/admin"
+)
+
+const timeForms = "A TIME is a date (2026-11-07), a date and time (2026-11-07T12:00:00Z, UTC unless it has a zone),\nor a period ago (24h, 7d)."
+
+func (a *app) filterFlags(cmd *cobra.Command, f *admin.Filter) {
+	a.channelFlag(cmd, &f.Channel)
+	cmd.Flags().Var(once{&f.Status}, "status", "only this `STATUS`: pending, failed, delivered, filtered, cleared or stored")
+	offer(cmd, "status", admin.Statuses...)
+	spanFlags(cmd, &f.Since, &f.Until)
+	fieldFlags(cmd, &f.Where, &f.Tenant)
+	cmd.Flags().Var(once{&f.Text}, "text", "only content that has this `TEXT`; it reads every message, and is audited as a view")
+}
+
+func (a *app) selectorFlags(cmd *cobra.Command, s *admin.Selector) {
+	cmd.Flags().Var(idFlag{&s.Message}, "message", "only the message with this `ID`")
+	a.channelFlag(cmd, &s.Channel)
+	fieldFlags(cmd, &s.Where, &s.Tenant)
+}
+
+const selectorForms = "A SELECTOR is one or more of --message, --channel, --tenant and --where, all of which must match."
+
+func fieldFlags(cmd *cobra.Command, where *admin.Where, tenant *string) {
+	cmd.Flags().Var(where, "where", "only where `FIELD=VALUE`; can be repeated")
+	cmd.Flags().Var(once{tenant}, "tenant", "only this `TENANT`")
+}
+
+func spanFlags(cmd *cobra.Command, since, until *admin.Time) {
+	cmd.Flags().Var(since, "since", "only from this `TIME` on")
+	cmd.Flags().Var(until, "until", "only before this `TIME`")
+}
+
+func reasonFlag(cmd *cobra.Command, reason *string) {
+	cmd.Flags().Var(once{reason}, "reason", "the `TEXT` for the audit log, such as a case number; never an identifier")
+}
+
+func pageFlags(cmd *cobra.Command, p *admin.Page) {
+	p.Limit = admin.DefaultLimit
+	cmd.Flags().Var(limitFlag{&p.Limit}, "limit", fmt.Sprintf("list `N` at most, up to %d", admin.MaxLimit))
+	cmd.Flags().Var(idFlag{&p.Before}, "before", "start below this `ID`, for the next page")
+}
+
+// limitFlag refuses 0, which a request would take for the default.
+type limitFlag struct{ n *int }
+
+func (f limitFlag) String() string { return number(*f.n) }
+func (f limitFlag) Type() string   { return "int" }
+func (f limitFlag) Set(text string) (err error) {
+	if *f.n, err = strconv.Atoi(text); err != nil || *f.n < 1 {
+		return usage("it must be a whole number from 1", "")
+	}
+	return nil
+}
+
+func writeNext(w io.Writer, next *uint64) {
+	if next != nil {
+		fmt.Fprintf(w, "There are more. For the next page: --before %d\n", *next)
+	}
+}
+
+func describeGap(gap admin.Unsearched) string {
+	what := gap.File
+	if what == "" {
+		what = count(gap.Count, "message") + " of " + gap.Channel + when(len(gap.IDs) > 0 && len(gap.IDs) <= 10, " ("+gap.IDs.String()+")")
+	}
+	return plain(what + ": " + gap.Cause)
+}
+
+func writeGaps(w io.Writer, gaps []admin.Unsearched) {
+	for _, gap := range gaps {
+		fmt.Fprintln(w, "Not searched:", describeGap(gap))
+	}
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"ebb/engine/admin"
+)
+
+func (a *app) hold() *cobra.Command {
+	return group(&cobra.Command{
+		Use:     "hold",
+		Short:   "Keep messages from being deleted",
+		Long:    "A hold wins over every clock, the drop after delivery, a purge and an archive's keep.",
+		Example: "ebb hold add --tenant acme --reason \"case 2291\"",
+	}, a.holdAdd(), a.holdList(), a.holdRelease())
+}
+
+func (a *app) holdAdd() *cobra.Command {
+	var request admin.HoldRequest
+	cmd := &cobra.Command{
+		Use:     "add SELECTOR --reason TEXT",
+		Short:   "Place a hold",
+		Long:    "The hold also covers matching messages that arrive later.\n" + selectorForms,
+		Example: "ebb hold add --where mrn=TEST-1001 --reason \"case 2291\"",
+		Args:    takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			result, err := call(cmd.Context(), a, (*admin.Client).AddHold, request)
+			if err != nil {
+				return err
+			}
+			return answer(a, result, func(w io.Writer) {
+				fmt.Fprintf(w, "Placed hold %d. It covers %s now%s.\n", result.ID, count(result.Matched, "message"),
+					when(request.Message == 0, ", and any that match later"))
+				writeGaps(w, result.Gaps)
+			})
+		},
+	}
+	a.selectorFlags(cmd, &request.Selector)
+	reasonFlag(cmd, &request.Reason)
+	_ = cmd.MarkFlagRequired("reason")
+	return cmd
+}
+
+func (a *app) holdList() *cobra.Command {
+	return &cobra.Command{
+		Use:     "list",
+		Short:   "List the holds in force",
+		Example: "ebb hold list",
+		Args:    takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			result, err := ask(cmd.Context(), a, (*admin.Client).Holds)
+			if err != nil {
+				return err
+			}
+			return answer(a, result, func(w io.Writer) {
+				if len(result.Holds) == 0 {
+					fmt.Fprintln(w, "No holds.")
+					return
+				}
+				t := newTable(w, "ID", "PLACED", "ACTOR", "SELECTOR", "REASON")
+				for _, h := range result.Holds {
+					t.row(number(h.ID), stamp(h.Placed), h.Actor, describeSelector(h.Selector), h.Reason)
+				}
+				t.end()
+			})
+		},
+	}
+}
+
+func describeSelector(s admin.Selector) string {
+	return strings.TrimSpace(when(s.Message > 0, "message="+number(s.Message)+" ") +
+		when(s.Channel != "", "channel="+s.Channel+" ") +
+		when(s.Tenant != "", "tenant="+s.Tenant+" ") + s.Where.String())
+}
+
+func (a *app) holdRelease() *cobra.Command {
+	var request admin.ReleaseRequest
+	cmd := &cobra.Command{
+		Use:     "release ID --reason TEXT",
+		Short:   "Release a hold",
+		Long:    "Clocks run on under a hold, so what fell due meanwhile goes at the next sweep.",
+		Example: "ebb hold release 3 --reason \"case 2291 closed\"",
+		Args:    takes(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if request.ID, err = parseID(args[0]); err != nil {
+				return err
+			}
+			hold, err := call(cmd.Context(), a, (*admin.Client).ReleaseHold, request)
+			if err != nil {
+				return err
+			}
+			return answer(a, hold, func(w io.Writer) {
+				fmt.Fprintf(w, "Released hold %d. What is due, and under no other hold, goes at the next sweep.\n", hold.ID)
+			})
+		},
+	}
+	reasonFlag(cmd, &request.Reason)
+	_ = cmd.MarkFlagRequired("reason")
+	return cmd
+}

@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"ebb/engine/admin"
+)
+
+func (a *app) policy() *cobra.Command {
+	var markdown bool
+	cmd := &cobra.Command{
+		Use:     "policy",
+		Short:   `Answer "how long do you keep our data?"`,
+		Long:    "Gives each rule in force and where it is set, beside the oldest data that is really held, what is\noverdue, and what retention does not reach.",
+		Example: "ebb policy\nebb policy --markdown > retention-policy.md",
+		Args:    takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if markdown && a.json {
+				return usage("--markdown and --json cannot be used together", "")
+			}
+			result, err := call(cmd.Context(), a, (*admin.Client).Policy, admin.PolicyRequest{})
+			if err != nil {
+				return err
+			}
+			write := writePolicyText
+			if markdown {
+				write = writePolicyMarkdown
+			}
+			return answer(a, result, func(w io.Writer) { write(w, result) })
+		},
+	}
+	cmd.Flags().BoolVar(&markdown, "markdown", false, "print Markdown, to hand to an auditor or a customer")
+	return cmd
+}
+
+// A section is one part of the policy, in a form that both text and Markdown print.
+type section struct {
+	title string
+	facts []fact
+}
+
+type fact struct{ label, value string }
+
+func newSection(title string, facts ...fact) section {
+	return section{title, slices.DeleteFunc(facts, func(f fact) bool { return f.value == "" })}
+}
+
+func policySections(p admin.PolicyResult) (sections []section) {
+	afterwards := "no copy is kept"
+	if p.Archive != nil {
+		afterwards = "an archive keeps a copy " + keptFor(p.Archive.Keep.String())
+	}
+	for _, c := range p.Channels {
+		sections = append(sections, newSection("Channel "+c.Name+when(c.Removed, " (no longer in the project)"),
+			fact{"Rule", c.Summary},
+			fact{"Set in", describeOrigins(c.SetIn)},
+			fact{"Content", when(c.Storage != "keep", c.Storage)},
+			fact{"Kept longer", when(len(c.ReferencedBy) > 0, "while a record of "+strings.Join(c.ReferencedBy, " or ")+" refers to it")},
+			fact{"Afterwards", afterwards},
+			fact{"Stored now", count(c.Counts.Total(), "message") +
+				when(c.Counts.Pending+c.Counts.Failed > 0, fmt.Sprintf(" (%d pending, %d failed)", c.Counts.Pending, c.Counts.Failed))},
+			fact{"Oldest", stamp(c.Oldest)},
+			fact{"Oldest content", when(!c.OldestContent.Equal(c.Oldest), cmp.Or(stamp(c.OldestContent), "none"))},
+			fact{"Overdue", number(c.Overdue) + when(!c.OldestOverdue.IsZero(), ", since "+stamp(c.OldestOverdue))},
+			fact{"Kept by a hold", nonzero(c.Held)}))
+	}
+	for _, f := range p.Folders {
+		sections = append(sections, newSection("Folder "+f.Name,
+			fact{"Rule", "a file is kept " + keptFor(f.After.String()) + " after its last change"},
+			fact{"Set in", f.SetIn}, fact{"Folder", f.Dir},
+			fact{"Stored now", count(f.Files, "file")}, fact{"Oldest", stamp(f.Oldest)}, fact{"Overdue", number(f.Overdue)}))
+	}
+	if f := p.Archive; f != nil {
+		sections = append(sections, newSection("Archives",
+			fact{"Rule", "an archive is kept " + keptFor(f.Keep.String())},
+			fact{"Set in", f.SetIn}, fact{"Folder", f.Dir},
+			fact{"Stored now", count(f.Files, "archive")}, fact{"Oldest", stamp(f.Oldest)}))
+	}
+	return append(sections,
+		newSection("Audit log",
+			fact{"Rule", "an entry is kept " + keptFor(p.Audit.Keep.String())},
+			fact{"Set in", p.Audit.SetIn},
+			fact{"Stored now", count(p.Audit.Entries, "entry")}, fact{"Oldest", stamp(p.Audit.Oldest)}),
+		newSection("Enforcement",
+			fact{"Sweep", "every " + p.Interval.String() + " while the engine runs"},
+			fact{"Last sweep", cmp.Or(stamp(p.LastSweep), "none yet")},
+			fact{"Last good sweep", when(!p.LastGoodSweep.Equal(p.LastSweep), cmp.Or(stamp(p.LastGoodSweep), "none yet"))},
+			fact{"Holds in force", number(p.Holds)}))
+}
+
+func keptFor(period string) string {
+	if period == "" || period == "forever" {
+		return "forever"
+	}
+	return "for " + period
+}
+
+// describeOrigins names each place once, with the settings made there.
+func describeOrigins(setIn map[string]string) string {
+	byPlace := map[string][]string{}
+	for _, setting := range slices.Sorted(maps.Keys(setIn)) {
+		if place := setIn[setting]; place != "" {
+			byPlace[place] = append(byPlace[place], setting)
+		}
+	}
+	var places []string
+	for _, place := range slices.Sorted(maps.Keys(byPlace)) {
+		places = append(places, place+" ("+strings.Join(byPlace[place], ", ")+")")
+	}
+	return strings.Join(places, "; ")
+}
+
+const notReached = "What retention does not reach"
+
+func writePolicyText(w io.Writer, p admin.PolicyResult) {
+	fmt.Fprintf(w, "Retention policy, as of %s\n", stamp(p.At))
+	for _, s := range policySections(p) {
+		fmt.Fprintf(w, "\n%s\n", plain(s.title))
+		t := newTable(w)
+		for _, f := range s.facts {
+			t.fact("  "+f.label, f.value)
+		}
+		t.end()
+	}
+	fmt.Fprintf(w, "\n%s\n", notReached)
+	for _, place := range p.NotReached {
+		fmt.Fprintln(w, "  -", plain(place))
+	}
+}
+
+func writePolicyMarkdown(w io.Writer, p admin.PolicyResult) {
+	fmt.Fprintf(w, "# Retention policy\n\nThe rules in force and the data really held, as of %s.\n", stamp(p.At))
+	for _, s := range policySections(p) {
+		fmt.Fprintf(w, "\n## %s\n\n| | |\n|---|---|\n", markdownText(s.title))
+		for _, f := range s.facts {
+			fmt.Fprintf(w, "| %s | %s |\n", f.label, markdownText(f.value))
+		}
+	}
+	fmt.Fprintf(w, "\n## %s\n\n", notReached)
+	for _, place := range p.NotReached {
+		fmt.Fprintln(w, "-", markdownText(place))
+	}
+}
+
+// markdownText keeps a name or a path from being read as markup.
+func markdownText(s string) string {
+	var b strings.Builder
+	for _, r := range plain(s) {
+		if strings.ContainsRune("\\`*_[]<>|&~#", r) {
+			b.WriteByte('\\')
+		}
+		b.WriteRune(r)
+	}
+	return b.String()
+}

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"ebb/engine/admin"
+	"ebb/eventlog/audit"
+)
+
+func (a *app) purge() *cobra.Command {
+	var request admin.PurgeRequest
+	var receiptPath string
+	cmd := &cobra.Command{
+		Use:   "purge SELECTOR --reason TEXT",
+		Short: "Erase a patient, a tenant or a channel now, from the store and the archives",
+		Long: `Without --yes it is a preview by channel and tenant. With --yes it gives a signed receipt, which
+"ebb audit verify --file" checks, and exits 1 if anything was left: held, pending, or not searched.
+` + selectorForms,
+		Example: "ebb purge --tenant acme --reason \"ticket 4410\"\nebb purge --tenant acme --reason \"ticket 4410\" --yes --receipt receipt.json",
+		Args:    takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			var file *newFile
+			if receiptPath != "" {
+				if !request.Yes {
+					return usage("a preview has no receipt", "add --yes, or leave out --receipt")
+				}
+				if file, err = createFile(receiptPath); err != nil {
+					return err
+				}
+				defer file.discard()
+			}
+			result, err := call(cmd.Context(), a, (*admin.Client).Purge, request)
+			if err != nil {
+				return err
+			}
+			var saved string
+			if file != nil {
+				err = cmp.Or(writeReceipt(file, result.Receipt), file.keep())
+				saved = when(err == nil, receiptPath)
+			}
+			err = cmp.Or(err, answer(a, result, func(w io.Writer) { writePurge(w, result, saved) }))
+			if err != nil || result.Preview || !result.Left() {
+				return err
+			}
+			return refusal("purge-incomplete",
+				fmt.Sprintf("the purge left something: %d held, %d pending, %d failed, %d not searched%s",
+					result.Held, result.Pending, result.Failed, result.Unsearched, when(result.ErasurePending, ", and a replica's copy")),
+				"deal with each, then run the same purge again")
+		},
+	}
+	a.selectorFlags(cmd, &request.Selector)
+	reasonFlag(cmd, &request.Reason)
+	cmd.Flags().BoolVar(&request.IncludePending, "include-pending", false, "also erase messages that are not yet delivered")
+	cmd.Flags().BoolVar(&request.Yes, "yes", false, "erase; this cannot be undone")
+	cmd.Flags().StringVar(&receiptPath, "receipt", "", "write the signed receipt to this new `FILE`")
+	return cmd
+}
+
+func writeReceipt(w io.Writer, receipt *audit.Receipt) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(receipt)
+}
+
+// writePurge ends with the receipt itself unless it was saved, since there is no second chance to get it.
+func writePurge(w io.Writer, r admin.PurgeResult, saved string) {
+	if len(r.Groups) > 0 {
+		t := newTable(w, "CHANNEL", "TENANT", "MESSAGES", "IN ARCHIVES", "FILES", "HELD", "PENDING")
+		for _, g := range r.Groups {
+			t.row(g.Channel, g.Tenant, number(g.Deleted), number(g.Archived), number(g.Files), number(g.Held), number(g.Pending))
+		}
+		t.end()
+		fmt.Fprintln(w)
+	}
+	what := count(r.Deleted, "message") + when(r.Files > 0, " and "+count(r.Files, "file"))
+	if r.Preview {
+		fmt.Fprintf(w, "Purge preview: %s would be deleted. Nothing was deleted: add --yes to do it.\n", what)
+	} else {
+		fmt.Fprintf(w, "Purged %s, and rewrote %s.\n", what, count(r.ArchivesRewritten, "archive"))
+	}
+	t := newTable(w)
+	t.fact("Kept by a hold", nonzero(r.Held)+when(len(r.Holds) > 0, " (hold "+ranges(r.Holds)+")"))
+	t.fact("Not yet delivered", when(r.Pending > 0, number(r.Pending)+" (--include-pending erases these too)"))
+	t.fact("Failed to delete", nonzero(r.Failed))
+	t.fact("Erasure pending", when(r.ErasurePending, "a replica is down, and still has its copy"))
+	t.end()
+	writeGaps(w, r.Gaps)
+	if r.Receipt == nil {
+		return
+	}
+	for _, place := range r.Receipt.Unreachable {
+		fmt.Fprintln(w, "Out of reach:", plain(place))
+	}
+	if saved != "" {
+		fmt.Fprintf(w, "The signed receipt is in %s.\n", plain(saved))
+		return
+	}
+	fmt.Fprintln(w, "\nSigned receipt:")
+	_ = json.NewEncoder(w).Encode(r.Receipt) // the writer keeps the error
+}

@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"ebb/engine/admin"
+)
+
+const byFilter = "Name messages by id, or by filter with --yes. A filter without --yes says how many match, changes\nnothing, and exits 1.\n" + timeForms
+
+func (a *app) replay() *cobra.Command {
+	var resend bool
+	cmd := a.action(&cobra.Command{
+		Use:     "replay [ID...]",
+		Short:   "Run messages through the transform and deliver them again",
+		Long:    "Each replay is a new generation, in arrival order. A message whose content was dropped is refused.\n" + byFilter,
+		Example: "ebb replay 12 13\nebb replay 12 --resend --destination lab\nebb replay --status failed --since 24h --yes",
+	}, "Replayed", func(c *admin.Client, ctx context.Context, targets admin.Targets) (admin.ActionResult, error) {
+		return c.Replay(ctx, admin.ReplayRequest{Targets: targets, Resend: resend})
+	})
+	cmd.Flags().BoolVar(&resend, "resend", false, "send the stored outputs, without running the transform")
+	return cmd
+}
+
+func (a *app) clear() *cobra.Command {
+	return a.action(&cobra.Command{
+		Use:     "clear [ID...]",
+		Short:   "Give up on failed or pending messages",
+		Long:    "A cleared message is done, so its retention period starts.\n" + byFilter,
+		Example: "ebb clear 12\nebb clear --channel adt-to-lab --status failed --yes",
+	}, "Cleared", func(c *admin.Client, ctx context.Context, targets admin.Targets) (admin.ActionResult, error) {
+		return c.Clear(ctx, admin.ClearRequest{Targets: targets})
+	})
+}
+
+// action completes a command that acts on messages named by id or by filter.
+func (a *app) action(cmd *cobra.Command, verb string, act func(*admin.Client, context.Context, admin.Targets) (admin.ActionResult, error)) *cobra.Command {
+	var targets admin.Targets
+	a.filterFlags(cmd, &targets.Filter)
+	cmd.Flags().Var(once{&targets.Destination}, "destination", "only the deliveries to the destination with this `NAME`")
+	cmd.Flags().BoolVar(&targets.Yes, "yes", false, "act on every message that the filter matches")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if targets.IDs, err = parseIDs(args); err != nil {
+			return err
+		}
+		result, err := call(cmd.Context(), a, act, targets)
+		switch {
+		case err != nil:
+			return err
+		case result.Preview:
+			n := len(result.IDs)
+			return refusal("needs-yes", fmt.Sprintf("%s match%s%s; nothing was changed", count(n, "message"), when(n == 1, "es"),
+				when(len(result.Refused) > 0, ", beside "+number(len(result.Refused))+" that would be refused")), "add --yes to "+cmd.Name()+" them")
+		case len(result.IDs) > 0 || len(result.Refused) == 0:
+			err = answer(a, result, func(w io.Writer) { writeIDs(w, verb, result.IDs) })
+		}
+		return cmp.Or(err, a.refusedError(result.Refused))
+	}
+	return cmd
+}
+
+// refusedError is exit 4 when every message that was refused does not exist.
+func (a *app) refusedError(faults []admin.Fault) error {
+	if len(faults) == 0 {
+		return nil
+	}
+	kind, first := admin.NotFound, faults[0]
+	if i := slices.IndexFunc(faults, func(f admin.Fault) bool { return f.Code != string(admin.NotFound) }); i >= 0 {
+		kind, first = admin.Refused, faults[i]
+	}
+	if len(faults) == 1 {
+		return admin.Errorf(kind, first.Code, "message %d: %s", first.ID, first.Message)
+	}
+	a.noteFaults("refused", "message", faults)
+	return admin.Errorf(kind, first.Code, "%d messages were refused, and left as they were", len(faults))
+}
+
+func (a *app) noteFaults(label, subject string, faults []admin.Fault) {
+	const most = 20
+	for _, f := range faults[:min(len(faults), most)] {
+		a.note(label, fmt.Sprintf("%s %d: %s (%s)", subject, f.ID, f.Message, f.Code))
+	}
+	if len(faults) > most {
+		a.note(label, fmt.Sprintf("and %d more", len(faults)-most))
+	}
+}
+
+func (a *app) verify() *cobra.Command {
+	var request admin.VerifyRequest
+	cmd := &cobra.Command{
+		Use:     "verify [ID...]",
+		Short:   "Say what today's transforms would do differently with stored messages",
+		Long:    "Changes and sends nothing. It reads content, so it is audited. Exits 1 if any message would differ.\n" + timeForms,
+		Example: "ebb verify --channel adt-to-lab --since 7d",
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if request.IDs, err = parseIDs(args); err != nil {
+				return err
+			}
+			r, err := call(cmd.Context(), a, (*admin.Client).Verify, request)
+			if err != nil {
+				return err
+			}
+			err = answer(a, r, func(w io.Writer) {
+				for _, d := range r.Differences {
+					fmt.Fprintf(w, "Message %d (%s): %s\n", d.ID, d.Channel, plain(d.Summary))
+					writeBlock(w, "", d.Diff)
+				}
+				fmt.Fprintf(w, "Checked %s: %d the same, %d would differ%s.\n", count(r.Checked, "message"), r.Same, r.Different,
+					when(r.Skipped > 0, "; skipped "+number(r.Skipped)+" whose content or channel is gone"))
+			})
+			if err != nil || r.Different == 0 {
+				return err
+			}
+			return refusal("different", count(r.Different, "message")+" would come out differently", "nothing was changed; ebb replay sends the new outputs")
+		},
+	}
+	a.filterFlags(cmd, &request.Filter)
+	cmd.Flags().Var(limitFlag{&request.Limit}, "limit", "only the newest `N`")
+	return cmd
+}

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/spf13/cobra"
+
+	"ebb/engine"
+)
+
+func (a *app) start() *cobra.Command {
+	var options engine.RunOptions
+	var format string
+	cmd := &cobra.Command{
+		Use:   "start",
+		Short: "Run the engine",
+		Long: `Receives, delivers and sweeps, and logs "ready" once every listener is bound. SIGTERM or SIGINT
+finishes the work in flight and exits 0; a second signal stops at once, and loses nothing that was
+acknowledged. Under systemd, use Type=notify.`,
+		Example: "ebb start\nebb start --once\nebb -C /srv/ebb start --log-format json",
+		Args:    takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if format != "text" && format != "json" {
+				return usage(fmt.Sprintf("there is no log format %q", format), "use text or json")
+			}
+			a.jsonLog, a.level = format == "json", slog.LevelInfo
+			ctx := cmd.Context()
+			options.Ready = func() {
+				a.stderr.end()
+				a.notify(daemon.SdNotifyReady)
+			}
+			told := make(chan struct{})
+			cancelled := context.AfterFunc(ctx, func() {
+				a.notify(daemon.SdNotifyStopping)
+				close(told)
+			})
+			err := a.alone(ctx, func() error {
+				return a.withEngine(func(e *engine.Engine) error { return e.Run(ctx, options) })
+			})
+			if cancelled() {
+				return err
+			}
+			<-told
+			if errors.Is(err, context.Canceled) {
+				return nil
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&options.Once, "once", false, "take the files that are waiting, deliver, and exit without a sweep")
+	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "send nothing, sweep nothing, and leave source files in place")
+	cmd.Flags().StringVar(&format, "log-format", "text", "the `FORMAT` of log lines: text or json")
+	offer(cmd, "log-format", "text", "json")
+	return cmd
+}
+
+// notify tells systemd, if that is what started the engine.
+func (a *app) notify(state string) {
+	if _, err := daemon.SdNotify(false, state); err != nil {
+		a.logger().Warn("cannot notify systemd", "error", err)
+	}
+}

@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"ebb/engine/admin"
+)
+
+func (a *app) status() *cobra.Command {
+	return &cobra.Command{
+		Use:     "status",
+		Short:   "Show channels, backlogs and alarms",
+		Long:    "Exits 0 whether or not an engine is running, and with alarms too: a monitor reads them from --json.",
+		Example: "ebb status\nebb status --json",
+		Args:    takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s, err := ask(cmd.Context(), a, (*admin.Client).Status)
+			if err != nil {
+				return err
+			}
+			return answer(a, s, func(w io.Writer) {
+				writeEngine(w, s)
+				writeChannels(w, s.Channels)
+				writeForwarders(w, s.Forwarders)
+				writeAlarms(w, s.Alarms)
+			})
+		},
+	}
+}
+
+func writeEngine(w io.Writer, s admin.StatusResult) {
+	t := newTable(w)
+	switch {
+	case s.Standby:
+		t.fact("Engine", "standing by since "+stamp(s.Started))
+	case s.Running:
+		t.fact("Engine", "running since "+stamp(s.Started))
+	default:
+		t.fact("Engine", "not running")
+	}
+	t.fact("Last sweep", stamp(s.Retention.LastSweep))
+	t.fact("Last good sweep", when(!s.Retention.LastGoodSweep.Equal(s.Retention.LastSweep), stamp(s.Retention.LastGoodSweep)))
+	t.fact("Next sweep", stamp(s.Retention.NextSweep))
+	t.fact("Overdue since", stamp(s.Retention.OldestOverdue))
+	t.fact("Holds", nonzero(s.Holds))
+	t.fact("Disk", size(s.Disk.Used)+" used, "+size(s.Disk.Free)+" free")
+	t.end()
+}
+
+func writeChannels(w io.Writer, channels []admin.ChannelStatus) {
+	fmt.Fprintln(w)
+	t := newTable(w, "CHANNEL", "STATE", "PENDING", "FAILED", "DELIVERED", "FILTERED", "CLEARED", "STORED")
+	for _, c := range channels {
+		n := c.Counts
+		t.row(c.Name, c.State, number(n.Pending), number(n.Failed), number(n.Delivered), number(n.Filtered), number(n.Cleared), number(n.Stored))
+	}
+	t.end()
+
+	waiting := func(d admin.DestinationStatus) bool { return d.Backlog > 0 || d.Blocked }
+	if !slices.ContainsFunc(channels, func(c admin.ChannelStatus) bool { return slices.ContainsFunc(c.Destinations, waiting) }) {
+		return
+	}
+	fmt.Fprintln(w)
+	t = newTable(w, "DESTINATION", "BACKLOG", "OLDEST", "LAST ERROR")
+	for _, c := range channels {
+		for _, d := range c.Destinations {
+			if waiting(d) {
+				t.row(c.Name+"/"+d.Name, number(d.Backlog), stamp(d.OldestPending), strings.TrimSpace(d.Code+when(d.Blocked, " (waits for a replay or clear)")))
+			}
+		}
+	}
+	t.end()
+}
+
+func writeForwarders(w io.Writer, forwarders []admin.ForwarderStatus) {
+	if len(forwarders) == 0 {
+		return
+	}
+	fmt.Fprintln(w)
+	t := newTable(w, "FORWARDER", "CURSOR", "LAG", "FAILING SINCE", "LAST ERROR")
+	for _, f := range forwarders {
+		t.row(f.Name, number(f.Cursor), number(f.Lag), stamp(f.FailingSince), f.Code)
+	}
+	t.end()
+}
+
+func writeAlarms(w io.Writer, alarms []admin.Alarm) {
+	fmt.Fprintln(w)
+	if len(alarms) == 0 {
+		fmt.Fprintln(w, "No alarms.")
+	}
+	for _, alarm := range alarms {
+		fmt.Fprintf(w, "ALARM %s%s: %s\n", alarm.Code, when(alarm.Channel != "", " on "+alarm.Channel), plain(alarm.Message))
+		writeBlock(w, "  hint: ", alarm.Hint)
+	}
+}

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestUsersTextStaysText(t *testing.T) {
+	for text, want := range map[string]string{
+		`Møller|^~\& "x"`:  `Møller|^~\& "x"`,
+		"a\nb\tc\r":        `a\nb\tc\r`,
+		"\x1b[2J\u009b2J":  `\x1b[2J\u009b2J`,
+		"M\xf8ller\xff":    `M\xf8ller\xff`,
+		"\u202egnp.exe":    `\u202egnp.exe`,
+		"line\u2028\ufffd": "line\\u2028\ufffd",
+	} {
+		if got := plain(text); got != want {
+			t.Errorf("plain(%q) = %q, want %q", text, got, want)
+		}
+	}
+	var b strings.Builder
+	table := newTable(&b, "A", "B")
+	table.row("x\ty\n", "")
+	table.end()
+	writeBlock(&b, "> ", "MSH|\rPID|\x1b\r\n")
+	if want := "A       B\nx\\ty\\n  -\n> MSH|\n> PID|\\x1b\n"; b.String() != want {
+		t.Errorf("got %q, want %q", b.String(), want)
+	}
+	if got, want := markdownText("<b>|[x]\n"), `\<b\>\|\[x\]\\n`; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if got, want := shellWord("it's $HOME"), `'it'\''s $HOME'`; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestLogLines(t *testing.T) {
+	at := time.Date(2026, 11, 7, 13, 0, 0, 0, time.FixedZone("", 3600))
+	for asJSON, want := range map[bool]string{
+		false: "2026-11-07T12:00:00.000Z WARN  retention: purged a=1 errors=0 channel=a error=\"x\\ny\"\n",
+		true:  `{"time":"2026-11-07T12:00:00.000Z","level":"WARN","msg":"retention: purged a=1 errors=0","channel":"a","error":"x\ny"}` + "\n",
+	} {
+		var b bytes.Buffer
+		record := slog.NewRecord(at, slog.LevelWarn, "retention: purged a=1 errors=0", 0)
+		record.Add("error", "x\ny")
+		err := newLogger(&b, slog.LevelInfo, asJSON).With("channel", "a").Handler().Handle(context.Background(), record)
+		if err != nil || b.String() != want {
+			t.Errorf("got %q (%v), want %q", b.String(), err, want)
+		}
+	}
+}
