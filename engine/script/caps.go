@@ -1,0 +1,153 @@
+package script
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dlclark/regexp2/v2"
+	"github.com/dop251/goja"
+)
+
+func init() {
+	// goja reads a match that timed out as "no match". This is past the time limit, so that the watchdog has
+	// always failed the run by then and the wrong answer is never used.
+	regexp2.DefaultMatchTimeout = TimeLimit + 500*time.Millisecond
+}
+
+// Array methods that walk or allocate the whole length, holes included, without running any of the script's code.
+var wholeArrayMethods = []string{
+	"concat", "copyWithin", "entries", "every", "fill", "filter", "flatMap", "forEach", "includes", "indexOf", "keys",
+	"lastIndexOf", "map", "reduce", "reduceRight", "reverse", "slice", "some", "sort", "splice", "toLocaleString",
+	"toReversed", "toSorted", "toSpliced", "unshift", "values", "with",
+}
+
+var bytesPerItem = map[string]float64{
+	"ArrayBuffer": 1, "Int8Array": 1, "Uint8Array": 1, "Uint8ClampedArray": 1, "Int16Array": 2, "Uint16Array": 2,
+	"Int32Array": 4, "Uint32Array": 4, "Float32Array": 4, "Float64Array": 8, "BigInt64Array": 8, "BigUint64Array": 8,
+}
+
+// capBuiltins makes the built-ins that allocate by a number refuse a large one. goja cannot interrupt a built-in,
+// so the watchdog would come too late.
+func (m *machine) capBuiltins() {
+	global := func(name string) *goja.Object { return m.vm.Get(name).ToObject(m.vm) }
+	prototype := func(name string) *goja.Object { return global(name).Get("prototype").ToObject(m.vm) }
+	text, array := prototype("String"), prototype("Array")
+
+	m.before(text, "repeat", func(c goja.FunctionCall) { m.capBytes(textLength(c.This) * c.Argument(0).ToFloat()) })
+	for _, name := range []string{"padStart", "padEnd"} {
+		m.before(text, name, func(c goja.FunctionCall) { m.capBytes(c.Argument(0).ToFloat()) })
+	}
+	m.before(text, "replaceAll", m.capReplace)
+	for _, name := range wholeArrayMethods {
+		m.before(array, name, func(c goja.FunctionCall) { m.capItems(c.This) })
+	}
+	_ = array.SetSymbol(goja.SymIterator, array.Get("values")) // writable, by the standard
+	m.before(array, "join", m.capJoin)
+	m.before(array, "flat", func(c goja.FunctionCall) {
+		depth := 1.0
+		if !goja.IsUndefined(c.Argument(0)) {
+			depth = c.Argument(0).ToFloat()
+		}
+		m.capFlat(c.This, depth, 0, new(int))
+	})
+	m.before(global("Array"), "from", func(c goja.FunctionCall) { m.capItems(c.Argument(0)) })
+	m.before(prototype("Function"), "apply", func(c goja.FunctionCall) { m.capItems(c.Argument(1)) })
+	for name, size := range bytesPerItem {
+		m.capBuffer(name, size)
+	}
+}
+
+// before makes a built-in method run check first.
+func (m *machine) before(owner *goja.Object, name string, check func(goja.FunctionCall)) {
+	original := owner.Get(name).Export().(native)
+	m.define(owner, name, func(call goja.FunctionCall) goja.Value {
+		check(call)
+		return original(call)
+	})
+}
+
+// capBuffer puts a constructor in front of a built-in one, sharing its prototype and inheriting its statics.
+func (m *machine) capBuffer(name string, size float64) {
+	original := m.vm.Get(name).ToObject(m.vm)
+	construct, _ := goja.AssertConstructor(original)
+	capped := m.vm.ToValue(func(call goja.ConstructorCall) *goja.Object {
+		length := call.Argument(0)
+		if source, ok := length.(*goja.Object); ok {
+			length = property(source, "length")
+		}
+		m.capBytes(size * length.ToFloat())
+		return must(construct(call.NewTarget, call.Arguments...))
+	}).ToObject(m.vm)
+	_ = capped.Set("prototype", original.Get("prototype")) // a new function takes both
+	_ = capped.SetPrototype(original)
+	m.define(m.vm.GlobalObject(), name, capped)
+}
+
+func (m *machine) capBytes(size float64) {
+	if size > maxBytes {
+		m.throw("RangeError", "a string or buffer may be at most %d MiB", maxBytes>>20)
+	}
+}
+
+// capItems returns the length of an array, or of something like one.
+func (m *machine) capItems(value goja.Value) int {
+	list, ok := value.(*goja.Object)
+	if !ok {
+		return 0
+	}
+	length := property(list, "length").ToInteger()
+	m.capCount(length)
+	return int(max(length, 0))
+}
+
+func (m *machine) capCount(count int64) {
+	if count > maxItems {
+		m.throw("RangeError", "an array may have at most %d items", maxItems)
+	}
+}
+
+func (m *machine) capJoin(call goja.FunctionCall) {
+	length := m.capItems(call.This)
+	size := float64(length) * textLength(call.Argument(0))
+	for i := range length {
+		size += textLength(item(call.This, i))
+	}
+	m.capBytes(size)
+}
+
+func (m *machine) capReplace(call goja.FunctionCall) {
+	each := textLength(call.Argument(1))
+	if textLength(call.This)*each > maxBytes && goja.IsString(call.Argument(0)) {
+		m.capBytes(each * float64(strings.Count(call.This.String(), call.Argument(0).String())))
+	}
+}
+
+// capFlat walks what flat would. An array that holds itself would otherwise overflow Go's stack, which is fatal.
+func (m *machine) capFlat(list goja.Value, depth float64, level int, count *int) {
+	if level > maxDepth {
+		m.throw("RangeError", "arrays may be nested at most %d deep", maxDepth)
+	}
+	length := m.capItems(list)
+	*count += length
+	m.capCount(int64(*count))
+	for i := 0; i < length && depth >= 1; i++ {
+		if inner := item(list, i); isArray(inner) {
+			m.capFlat(inner, depth-1, level+1, count)
+		}
+	}
+}
+
+func textLength(value goja.Value) float64 {
+	if text, ok := value.(goja.String); ok {
+		return float64(text.Length())
+	}
+	return 0
+}
+
+func isArray(value goja.Value) bool {
+	object, ok := value.(*goja.Object)
+	return ok && object.ClassName() == "Array"
+}
+
+func item(list goja.Value, i int) goja.Value { return property(list.(*goja.Object), strconv.Itoa(i)) }

@@ -1,0 +1,27 @@
+// Package script owns the operator's TypeScript and JavaScript: transforms, filters and hooks. It bundles them with
+// esbuild, runs them in goja, and stops one that loops, recurses or keeps allocating. Scripts are trusted code: the
+// limits catch mistakes, and are not a sandbox.
+package script
+
+import (
+	_ "embed"
+	"time"
+)
+
+// Types is ebb.d.ts: the declarations that let an editor check transforms and hooks.
+//
+//go:embed ebb.d.ts
+var Types string
+
+// TimeLimit is how long a transform has for a message, and how long a hook may compute between two waits.
+const TimeLimit = 5 * time.Second
+
+const (
+	maxDepth   = 2000      // nested calls
+	maxGrowth  = 128 << 20 // bytes that the heap may grow during a run
+	perByte    = 32        // more growth for each byte of input: parsed JSON is many times its text
+	maxBytes   = 64 << 20  // a string, a buffer, a file read, or all the outputs of one message
+	maxItems   = 4 << 20   // an array given to a built-in
+	maxOutputs = 10_000
+	maxMeta    = 1 << 20
+)
