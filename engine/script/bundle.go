@@ -10,12 +10,14 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/dop251/goja"
+	"github.com/dop251/goja/ast"
 	"github.com/dop251/goja/parser"
 	"github.com/evanw/esbuild/pkg/api"
 	"github.com/go-sourcemap/sourcemap"
@@ -148,6 +150,7 @@ func inputs(dir, metafile string) ([]string, error) {
 func (b *bundle) compile(code string) error {
 	tree, err := goja.Parse(bundleName, code, parser.WithDisableSourceMaps)
 	if err == nil {
+		capConcatenation(reflect.ValueOf(tree), map[ast.Node]bool{})
 		b.program, err = goja.CompileAST(tree, true)
 	}
 	if err == nil {

@@ -17,7 +17,7 @@ func init() {
 
 // Array methods that walk or allocate the whole length, holes included, without running any of the script's code.
 var wholeArrayMethods = []string{
-	"concat", "copyWithin", "entries", "every", "fill", "filter", "flatMap", "forEach", "includes", "indexOf", "keys",
+	"copyWithin", "entries", "every", "fill", "filter", "flatMap", "forEach", "includes", "indexOf", "keys",
 	"lastIndexOf", "map", "reduce", "reduceRight", "reverse", "slice", "some", "sort", "splice", "toLocaleString",
 	"toReversed", "toSorted", "toSpliced", "unshift", "values", "with",
 }
@@ -34,6 +34,7 @@ func (m *machine) capBuiltins() {
 	prototype := func(name string) *goja.Object { return global(name).Get("prototype").ToObject(m.vm) }
 	text, array := prototype("String"), prototype("Array")
 
+	m.define(m.vm.GlobalObject(), sizedName, m.sized)
 	m.before(text, "repeat", func(c goja.FunctionCall) { m.capBytes(textLength(c.This) * c.Argument(0).ToFloat()) })
 	for _, name := range []string{"padStart", "padEnd"} {
 		m.before(text, name, func(c goja.FunctionCall) { m.capBytes(c.Argument(0).ToFloat()) })
@@ -43,6 +44,8 @@ func (m *machine) capBuiltins() {
 		m.before(array, name, func(c goja.FunctionCall) { m.capItems(c.This) })
 	}
 	_ = array.SetSymbol(goja.SymIterator, array.Get("values")) // writable, by the standard
+	m.before(text, "concat", m.capConcat)
+	m.before(array, "concat", m.capConcat)
 	m.before(array, "join", m.capJoin)
 	m.before(array, "flat", func(c goja.FunctionCall) {
 		depth := 1.0
@@ -62,9 +65,17 @@ func (m *machine) capBuiltins() {
 func (m *machine) before(owner *goja.Object, name string, check func(goja.FunctionCall)) {
 	original := owner.Get(name).Export().(native)
 	m.define(owner, name, func(call goja.FunctionCall) goja.Value {
+		m.heedStop()
 		check(call)
 		return original(call)
 	})
+}
+
+// heedStop ends built-ins that call each other, as on deeply nested data, where goja never looks for an interrupt.
+func (m *machine) heedStop() {
+	if m.spent() {
+		m.throw("Error", "the script was stopped")
+	}
 }
 
 // capBuffer puts a constructor in front of a built-in one, sharing its prototype and inheriting its statics.
@@ -114,6 +125,19 @@ func (m *machine) capJoin(call goja.FunctionCall) {
 		size += textLength(item(call.This, i))
 	}
 	m.capBytes(size)
+}
+
+// capConcat serves both strings and arrays.
+func (m *machine) capConcat(call goja.FunctionCall) {
+	size, count := textLength(call.This), m.capItems(call.This)
+	for _, part := range call.Arguments {
+		size += textLength(part)
+		if isArray(part) {
+			count += m.capItems(part)
+		}
+	}
+	m.capBytes(size)
+	m.capCount(int64(count))
 }
 
 func (m *machine) capReplace(call goja.FunctionCall) {

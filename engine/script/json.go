@@ -3,6 +3,7 @@ package script
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"math/big"
 	"strings"
@@ -34,9 +35,7 @@ func (m *machine) exactJSON() {
 			}
 			size += 1 + textLength(pair.Argument(0)) + textLength(value)
 			m.capBytes(size)
-			if m.spent() {
-				m.throw("Error", "the script was stopped")
-			}
+			m.heedStop()
 			if goja.IsBigInt(value) {
 				return raw(goja.FunctionCall{Arguments: []goja.Value{m.vm.ToValue(value.String())}})
 			}
@@ -75,7 +74,7 @@ func (m *machine) fromJSON(text []byte) (goja.Value, error) {
 func (m *machine) build(node gjson.Result, level int) (value goja.Value, err error) {
 	switch {
 	case level > maxNesting:
-		return nil, errors.New("it is nested more than 500 deep")
+		return nil, fmt.Errorf("it is nested more than %d deep", maxNesting)
 	case m.spent():
 		return nil, errors.New("the script was stopped")
 	case node.Type == gjson.String:

@@ -23,7 +23,6 @@ func TestARunawayFailsOnlyItsMessage(t *testing.T) {
 		`const f = () => [1].map(f); return f()`:                     TooDeep,
 		`const f = async () => { await f() }; return f()`:            TooDeep,
 		`const o = { toString() { return "" + o } }; return "" + o`:  TooDeep,
-		`let s = "x"; for (;;) s += s`:                               OutOfMemory,
 		`const a = []; for (;;) a.push("x".repeat(1 << 20))`:         OutOfMemory,
 	} {
 		t.Run(fault, func(t *testing.T) {
@@ -54,6 +53,9 @@ func TestBuiltinsRefuseHugeSizes(t *testing.T) {
 		`Array(2 ** 31).fill(0)`, `Array(2 ** 31).join("x")`, `Array(1e5).fill("x".repeat(1e6)).join("")`,
 		`Array.from({ length: 2 ** 31 })`, `[...Array(2 ** 31)]`, `[...Array(2 ** 31).keys()]`, `Array(2 ** 31).indexOf(1)`,
 		`Math.max.apply(null, Array(2 ** 31))`, `new ArrayBuffer(2 ** 33)`, `new Float64Array(2 ** 26)`,
+		`(s => { for (;;) s += s })("x")`, `(() => { var s = "x"; for (let i = 0; i < 40; i++) s = s + s; return s })()`,
+		`new (class { f(s = "x") { switch (1) { case 1: try { throw 0 } catch { for (;;) s += s } } } })().f()`,
+		`(s => { for (;;) s = s.concat(s) })("x")`, `[].concat(Array(2 ** 31))`,
 		`new Uint8Array({ length: 2 ** 33 })`, `(a => (a.push(a), a.flat(Infinity)))([])`,
 		`JSON.stringify(Array(1e5).fill("x".repeat(1e6)))`, `"x".repeat(1e5).replaceAll("x", "y".repeat(1e6))`,
 	} {
@@ -88,7 +90,7 @@ func TestASlowRunOutlivesAGreedyNeighbour(t *testing.T) {
 		if runs++; runs == 1 {
 			// This run is under way for as long as the greedy one's first.
 			go func() { _, err := greedy.Run(raw("x")); failure <- err }()
-			for !crowdedOut() {
+			for !crowdedOut() && len(failure) == 0 {
 				time.Sleep(tick)
 			}
 		}
