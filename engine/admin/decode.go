@@ -130,7 +130,7 @@ func (b binding) decodeJSON(x *exchange, request reflect.Value) error {
 		seen[p.name] = true
 		v := request.FieldByIndex(p.Index)
 		err = json.Unmarshal([]byte(value.Raw), v.Addr().Interface())
-		if _, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if _, ok := errors.AsType[*json.UnmarshalTypeError](err); ok || v.Kind() == reflect.Bool && value.Type == gjson.Null {
 			return badRequest("%s must be %s", p.name, describe(p.Type))
 		}
 		if err != nil {

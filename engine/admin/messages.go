@@ -106,7 +106,7 @@ type Delivery struct {
 	Attempts    int       `json:"attempts"`
 	LastAttempt time.Time `json:"lastAttempt,omitzero"`
 	Code        string    `json:"code,omitempty" doc:"Of the last failed attempt."`
-	Error       string    `json:"error,omitempty" doc:"Its text, which counts as content."`
+	Error       string    `json:"error,omitempty" doc:"Its text, given only with the content."`
 }
 
 // Expiry says when a message goes, or why it is kept.

@@ -25,12 +25,12 @@ var timeLayouts = []string{
 // parseTime reads a period as that far from now, backward for a direction of -1.
 func parseTime(text string, now time.Time, direction time.Duration) (time.Time, error) {
 	text = strings.TrimSpace(text)
-	// The first space stands for T. A second is a zone's +, as a URL's query delivers it.
 	stamp := strings.ToUpper(text)
 	if len(stamp) > len(time.DateOnly) && stamp[len(time.DateOnly)] == ' ' {
 		stamp = strings.Replace(stamp, " ", "T", 1)
 	}
-	stamp = strings.Replace(stamp, " ", "+", 1)
+	// A zone's + arrives as a space from a query that was not encoded.
+	stamp = strings.NewReplacer(" +", "+", " -", "-", " ", "+").Replace(stamp)
 	for _, layout := range timeLayouts {
 		// The zero time would read as no bound at all.
 		if t, err := time.Parse(layout, stamp); err == nil && t.Year() > 1 && t.UTC().Year() <= 9999 {

@@ -1,0 +1,251 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"ebb/engine/config"
+	"ebb/eventlog/audit"
+	"ebb/retention"
+)
+
+const awkward = "a/../b c&d=é%2F?#\"<"
+
+// filled returns a value with something in every field.
+func filled(t reflect.Type) reflect.Value {
+	at := time.Date(2026, 11, 7, 12, 0, 0, 5e6, time.UTC)
+	for _, special := range []any{
+		at, retention.Day, Match{"f", awkward}, Pause, audit.View, audit.Text("x"), audit.RangesOf(1, 2, 5), audit.Hash{1}, json.RawMessage(`{"n":9007199254740993}`),
+	} {
+		if reflect.TypeOf(special) == t {
+			return reflect.ValueOf(special)
+		}
+	}
+	v := reflect.New(t).Elem()
+	switch {
+	case t.Kind() == reflect.Bool:
+		v.SetBool(true)
+	case t.Kind() == reflect.String:
+		v.SetString(awkward)
+	case v.CanInt():
+		v.SetInt(7)
+	case v.CanUint():
+		v.SetUint(7)
+	case t.Kind() == reflect.Pointer:
+		v.Set(reflect.New(t.Elem()))
+		v.Elem().Set(filled(t.Elem()))
+	case t.Kind() == reflect.Slice:
+		v.Set(reflect.Append(v, filled(t.Elem()), filled(t.Elem())))
+	case t.Kind() == reflect.Map:
+		v.Set(reflect.MakeMap(t))
+		v.SetMapIndex(filled(t.Key()), filled(t.Elem()))
+	case t.Kind() == reflect.Struct:
+		for _, field := range v.Fields() {
+			if field.CanSet() {
+				field.Set(filled(field.Type()))
+			}
+		}
+	}
+	return v
+}
+
+// sensible mends what filled cannot know about a request.
+func sensible(request reflect.Value) reflect.Value {
+	for name, value := range map[string]any{"Status": "failed", "Reason": "case 12", "IDs": []uint64(nil), "Where": Where{{"f", awkward}, {"g", "2x"}}} {
+		if field := request.FieldByName(name); field.IsValid() {
+			field.Set(reflect.ValueOf(value))
+		}
+	}
+	return request
+}
+
+func TestEveryOperationSurvivesTheTrip(t *testing.T) {
+	service := reflect.TypeFor[Service]()
+	if len(routes)-1 != service.NumMethod()-2 {
+		t.Errorf("%d routes for %d methods", len(routes), service.NumMethod())
+	}
+	results := make(chan any, 1)
+	r := newRig(t, func(context.Context, Caller, any) (any, error) { return <-results, nil })
+	r.eachClient(func(t *testing.T, c *Client) {
+		for method := range service.Methods() {
+			if method.Type.NumIn() != 3 {
+				continue
+			}
+			request, want := sensible(filled(method.Type.In(2))), filled(method.Type.Out(0)).Interface()
+			args := []reflect.Value{reflect.ValueOf(t.Context())}
+			if request.NumField() > 0 {
+				args = append(args, request)
+			}
+			var written bytes.Buffer
+			switch want.(type) {
+			case Stream:
+				want = Stream(func(w io.Writer) error { _, err := io.WriteString(w, "\x00\xff"); return err })
+				args = append(args, reflect.ValueOf(&written))
+			case Feed:
+				want = Feed(func(emit func(Change) error) error { return emit(Change{ChangePut, 7, awkward, "c1"}) })
+			}
+			results <- want
+			out := reflect.ValueOf(c).MethodByName(method.Name).Call(args)
+			if err := out[len(out)-1]; !err.IsNil() {
+				t.Fatalf("%s: %v", method.Name, err)
+			}
+			got := out[0].Interface()
+			switch want.(type) {
+			case Stream:
+				got, want = written.String(), "\x00\xff"
+			case Feed:
+				wantCode(t, got.(Feed)(func(c Change) error { got = c; return nil }), CodeInterrupted)
+				want = Change{ChangePut, 7, awkward, "c1"}
+			}
+			if !reflect.DeepEqual(got, want) {
+				t.Errorf("%s gave\n%+v, want\n%+v", method.Name, got, want)
+			}
+			calls, _ := r.take()
+			if send, ok := calls[0].request.(SendRequest); ok {
+				send.Body = nil
+				calls[0].request = send
+			}
+			if calls[0].method != method.Name || !reflect.DeepEqual(calls[0].request, request.Interface()) {
+				t.Errorf("%s arrived as %s\n%+v, want\n%+v", method.Name, calls[0].method, calls[0].request, request)
+			}
+		}
+	})
+}
+
+func TestAnyKeyNamesItsOwnRecord(t *testing.T) {
+	r := newRig(t, nil)
+	c := Remote(r.url, "writer", nil)
+	for _, key := range []string{".", "..", "/", "a//b/", "%", " ", "a\nb", "{c}"} {
+		_, err := c.DeleteRecord(t.Context(), RecordRequest{"{key}", key})
+		if calls, _ := r.take(); err != nil || calls[0].request != (RecordRequest{"{key}", key}) {
+			t.Errorf("%q: %v, %v", key, calls, err)
+		}
+	}
+	_, err := c.GetRecord(t.Context(), RecordRequest{Channel: "c"})
+	wantCode(t, err, CodeBadRequest)
+}
+
+func TestErrorsSurviveTheTrip(t *testing.T) {
+	errs := make(chan error, 1)
+	r := newRig(t, func(_ context.Context, c Caller, _ any) (any, error) {
+		c.Progress("checking", 1, 2)
+		return nil, <-errs
+	})
+	for _, c := range []struct {
+		given        error
+		want         Error
+		status, exit int
+	}{
+		{&Error{Usage, "c", "m", "h"}, Error{Usage, "c", "m", "h"}, 400, 2},
+		{fmt.Errorf("first: %w", &Error{Refused, "c", "m", "h"}), Error{Refused, "c", "first: m", "h"}, 409, 1},
+		{Errorf(NotFound, "c", "m"), Error{NotFound, "c", "m", ""}, 404, 4},
+		{Errorf(Unavailable, "c", "m"), Error{Unavailable, "c", "m", ""}, 503, 1},
+		{&Error{Code: "c", Message: "m"}, Error{Failed, "c", "m", ""}, 500, 1},
+		{errors.New("m"), Error{Failed, CodeFailed, "m", ""}, 500, 1},
+		{&config.Error{File: "f", Line: 2, Code: "C", Message: "m", Hint: "h"}, Error{Config, "C", "f:2: m (C)", "h"}, 422, 3},
+	} {
+		for _, progress := range []ProgressFunc{nil, func(string, int64, int64) {}} {
+			client := Remote(r.url, "admin", nil)
+			client.Progress = progress
+			errs <- c.given
+			_, err := client.Check(t.Context())
+			if got := AsError(err); *got != c.want || got.ExitCode() != c.exit {
+				t.Errorf("got %#v, want %#v", got, c.want)
+			}
+		}
+		errs <- c.given
+		r.expect("admin", "POST /api/admin/check", "", c.status, `"code":"`+c.want.Code)
+	}
+}
+
+func TestProgressComesWhileTheBodyIsStillBeingSent(t *testing.T) {
+	newRig(t, func(_ context.Context, c Caller, request any) (any, error) {
+		c.Progress("sending", 1, 0)
+		body, err := io.ReadAll(request.(SendRequest).Body)
+		return SendResult{Notes: []string{string(body)}}, err
+	}).eachClient(func(t *testing.T, c *Client) {
+		body, sender := io.Pipe()
+		c.Progress = func(label string, done, total int64) {
+			fmt.Fprint(sender, label, done, total)
+			sender.Close()
+		}
+		got, err := c.Send(t.Context(), SendRequest{Channel: "c", Body: body})
+		if err != nil || got.Notes[0] != "sending1 0" {
+			t.Errorf("got %v, %v", got, err)
+		}
+	})
+}
+
+func TestARefusalDoesNotWaitForTheBody(t *testing.T) {
+	newRig(t, func(context.Context, Caller, any) (any, error) {
+		return nil, Errorf(NotFound, "no-channel", "no such channel")
+	}).eachClient(func(t *testing.T, c *Client) {
+		silent, sender := io.Pipe()
+		defer sender.Close()
+		for _, body := range []io.Reader{silent, zeros{}} {
+			_, err := c.Send(t.Context(), SendRequest{Channel: "c", Body: body})
+			wantCode(t, err, "no-channel")
+		}
+	})
+}
+
+func TestABrokenInputIsNeverAWholeBody(t *testing.T) {
+	read, broken := make(chan error, 1), errors.New("broken")
+	newRig(t, func(_ context.Context, _ Caller, request any) (any, error) {
+		_, err := io.ReadAll(request.(SendRequest).Body)
+		read <- err
+		return nil, err
+	}).eachClient(func(t *testing.T, c *Client) {
+		_, err := c.Send(t.Context(), SendRequest{Channel: "c", Body: io.MultiReader(strings.NewReader("MSH|"), iotest.ErrReader(broken))})
+		if !errors.Is(err, broken) {
+			t.Errorf("the client got %v", err)
+		}
+		wantCode(t, <-read, CodeBadRequest)
+	})
+}
+
+func TestAFailedStreamIsNeverAShortSuccess(t *testing.T) {
+	for _, size := range []int{0, 1, 1 << 20} {
+		r := newRig(t, func(context.Context, Caller, any) (any, error) {
+			return Stream(func(w io.Writer) error {
+				_, err := w.Write(make([]byte, size))
+				return errors.Join(err, Errorf(Refused, "damaged", "%s", strings.Repeat("é\n", 4000)))
+			}), nil
+		})
+		r.eachClient(func(t *testing.T, c *Client) { wantCode(t, c.Backup(t.Context(), io.Discard), "damaged") })
+		if status, _, _, err := r.ask("admin", "POST /api/admin/backup", ""); (size == 0) != (status == 409) || (size > 0) != (err != nil) {
+			t.Errorf("after %d bytes a stock client got %d, %v", size, status, err)
+		}
+	}
+}
+
+func TestListsAreNeverNullAndTimesAreUTC(t *testing.T) {
+	kept := StatusResult{Channels: []ChannelStatus{{}}, Now: time.Date(2026, 11, 7, 13, 0, 0, 0, time.FixedZone("", 3600))}
+	r := newRig(t, func(context.Context, Caller, any) (any, error) { return kept, nil })
+	if text := r.expect("admin", "GET /api/status", "", 200, `"now":"2026-11-07T12:00:00Z"`); strings.Contains(text, "null") {
+		t.Errorf("got %s", text)
+	}
+	if kept.Channels[0].Destinations != nil {
+		t.Error("the engine's own value was changed")
+	}
+}
+
+func BenchmarkGetRecord(b *testing.B) {
+	f := &fake{answer: func(context.Context, Caller, any) (any, error) { return Record{ID: 1, Body: []byte("{}")}, nil }}
+	c := InProcess(NewHandler(f, Options{}))
+	defer c.Close()
+	for b.Loop() {
+		_, err := c.GetRecord(b.Context(), RecordRequest{"c", "k"})
+		must(b, err)
+		f.take()
+	}
+}
