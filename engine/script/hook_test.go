@@ -144,7 +144,7 @@ func TestFetchEnvironmentAndConsole(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		w.Header().Set("X-Seen", r.Method+r.Header.Get("X-Token"))
 		w.WriteHeader(http.StatusCreated)
-		w.Write(body)
+		_, _ = w.Write(body)
 	}))
 	t.Setenv("SINK", server.URL)
 	hook, _, log := listener(t, `const answer = await fetch(process.env.SINK, { method: "post", headers: { "X-Token": 7 }, body: JSON.stringify(event) });

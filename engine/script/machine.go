@@ -166,7 +166,7 @@ func (m *machine) offerConsole() {
 // describe shows data as JSON, and anything else, a cycle included, as its string.
 func (m *machine) describe(value goja.Value) string {
 	if object, ok := value.(*goja.Object); ok && (object.ClassName() == "Object" || object.ClassName() == "Array") {
-		m.vm.Try(func() {
+		_ = m.vm.Try(func() {
 			if text := m.toJSON(value); goja.IsString(text) && !strings.HasPrefix(text.String(), `"`) {
 				value = text
 			}

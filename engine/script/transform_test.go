@@ -58,7 +58,7 @@ func expectOutputs(t *testing.T, script *Transform, in Input, want ...string) {
 	}
 }
 
-func expectFailure(t *testing.T, err error, kind Kind, words string) *Error {
+func expectFailure(t *testing.T, err error, kind Kind, words string) Error {
 	t.Helper()
 	e, ok := errors.AsType[*Error](err)
 	if !ok {
@@ -67,7 +67,7 @@ func expectFailure(t *testing.T, err error, kind Kind, words string) *Error {
 	if e.Kind != kind || !strings.Contains(e.Full(), words) {
 		t.Fatalf("got %q, want %q and %q", e.Full(), kind, words)
 	}
-	return e
+	return *e
 }
 
 func TestWhatATransformMayReturn(t *testing.T) {
@@ -197,8 +197,8 @@ func TestASummaryNeverQuotesTheMessage(t *testing.T) {
 	} {
 		t.Run(body, func(t *testing.T) {
 			_, err := transform(t, "\n"+body).Run(raw("MARKER"))
-			e := expectFailure(t, err, Threw, "MARKER")
-			if text := fmt.Sprintf("%v %+v", e, e); strings.Contains(text, "MARKER") || !strings.HasPrefix(text, "transform.ts:2: ") {
+			expectFailure(t, err, Threw, "MARKER")
+			if text := fmt.Sprintf("%v %+v", err, err); strings.Contains(text, "MARKER") || !strings.HasPrefix(text, "transform.ts:2: ") {
 				t.Error(text)
 			}
 		})
