@@ -97,7 +97,7 @@ func (c *Client) do(ctx context.Context, r *route, request any) (*http.Response,
 }
 
 func (o operation[Req, Res]) call(ctx context.Context, c *Client, request Req) (result Res, err error) {
-	res, err := c.do(ctx, o.route, request) //nolint:bodyclose // A Feed closes it.
+	res, err := c.do(ctx, o.route, request)
 	if err != nil {
 		return result, err
 	}

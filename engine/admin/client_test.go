@@ -124,7 +124,7 @@ func TestEveryOperationSurvivesTheTrip(t *testing.T) {
 func TestAnyKeyNamesItsOwnRecord(t *testing.T) {
 	r := newRig(t, nil)
 	c := Remote(r.url, "writer", nil)
-	for _, key := range []string{".", "..", "/", "a//b/", "%", " ", "a\nb", "{c}"} {
+	for _, key := range []string{".", "..", "/", "a//b/", "%", " ", "a\nb", "{channel}"} {
 		_, err := c.DeleteRecord(t.Context(), RecordRequest{"{key}", key})
 		if calls, _ := r.take(); err != nil || calls[0].request != (RecordRequest{"{key}", key}) {
 			t.Errorf("%q: %v, %v", key, calls, err)

@@ -9,7 +9,7 @@ import (
 
 // SendRequest hands messages to a channel.
 type SendRequest struct {
-	Channel string `json:"-" path:"c"`
+	Channel string `json:"-" path:"channel"`
 	// AsFile is set by `ebb send`. Without it the request is strict: all or none.
 	AsFile         bool      `json:"asFile,omitempty" doc:"Split the body as a file source would, and keep what does not parse as a failed message. Without it a request is stored whole or not at all."`
 	IdempotencyKey string    `json:"-" header:"Idempotency-Key" doc:"A repeat with the same key gets the first answer again."`

@@ -4,7 +4,7 @@ import "encoding/json"
 
 // RecordRequest names a record.
 type RecordRequest struct {
-	Channel string `json:"-" path:"c"`
+	Channel string `json:"-" path:"channel"`
 	Key     string `json:"-" path:"key"`
 }
 
@@ -28,7 +28,7 @@ type Record struct {
 
 // RecordsRequest lists a channel's current records.
 type RecordsRequest struct {
-	Channel string `json:"-" path:"c"`
+	Channel string `json:"-" path:"channel"`
 	Tenant  string `json:"tenant,omitempty"`
 	Where   Where  `json:"where,omitempty"`
 	Page
@@ -45,7 +45,7 @@ type RecordsResult struct {
 
 // ChangesRequest follows a channel's records.
 type ChangesRequest struct {
-	Channel string `json:"-" path:"c"`
+	Channel string `json:"-" path:"channel"`
 	After   string `json:"-" header:"Last-Event-ID" doc:"Resume after this event. Without it the feed starts now."`
 }
 

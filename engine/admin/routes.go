@@ -7,9 +7,9 @@ import "context"
 var (
 	statusOp = declare("status", "GET /api/status", project, Service.Status,
 		"Channels, backlogs, alarms, sweeps and disk", Viewer, Operator, Auditor)
-	channelOp = declare("channel", "POST /api/channels/{c}/control/{action}", wholeChannel, Service.Channel,
+	channelOp = declare("channel", "POST /api/channels/{channel}/control/{action}", wholeChannel, Service.Channel,
 		"Pause, resume, stop, halt or reload a channel", Operator)
-	sendOp = declare("send", "POST /api/channels/{c}/messages", rows, Service.Send,
+	sendOp = declare("send", "POST /api/channels/{channel}/messages", rows, Service.Send,
 		"Store messages or records", Writer)
 	messagesOp = declare("messages", "GET /api/messages", rows, Service.Messages,
 		"List or count messages", Viewer, Operator)
@@ -51,17 +51,17 @@ var (
 		"The public key that verifies entries and receipts", Auditor)
 	verifyAuditOp = declare("verifyAudit", "POST /api/audit/verify", project, Service.VerifyAudit,
 		"Check the audit log's chain and signatures", Auditor)
-	recordsOp = declare("records", "GET /api/channels/{c}/records", rows, Service.Records,
+	recordsOp = declare("records", "GET /api/channels/{channel}/records", rows, Service.Records,
 		"List records", Writer, Operator)
-	getRecordOp = declare("getRecord", "GET /api/channels/{c}/records/{key}", rows, Service.GetRecord,
+	getRecordOp = declare("getRecord", "GET /api/channels/{channel}/records/{key}", rows, Service.GetRecord,
 		"Read a record", Writer, Operator)
-	putRecordOp = declare("putRecord", "PUT /api/channels/{c}/records/{key}", rows, Service.PutRecord,
+	putRecordOp = declare("putRecord", "PUT /api/channels/{channel}/records/{key}", rows, Service.PutRecord,
 		"Store a record under its key", Writer)
-	patchRecordOp = declare("patchRecord", "PATCH /api/channels/{c}/records/{key}", rows, Service.PatchRecord,
+	patchRecordOp = declare("patchRecord", "PATCH /api/channels/{channel}/records/{key}", rows, Service.PatchRecord,
 		"Apply a JSON merge patch to a record", Writer)
-	deleteRecordOp = declare("deleteRecord", "DELETE /api/channels/{c}/records/{key}", rows, Service.DeleteRecord,
+	deleteRecordOp = declare("deleteRecord", "DELETE /api/channels/{channel}/records/{key}", rows, Service.DeleteRecord,
 		"Delete a record, unless it is held", Writer)
-	changesOp = declare("changes", "GET /api/channels/{c}/changes", rows, Service.Changes,
+	changesOp = declare("changes", "GET /api/channels/{channel}/changes", rows, Service.Changes,
 		"Follow puts and deletes as server-sent events", Writer, Operator).as(typeEvents)
 	checkOp = declare("check", "POST /api/admin/check", project, Service.Check,
 		"Verify the log, keys, projections and archives")

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -21,7 +22,7 @@ import (
 )
 
 func TestProbesAndConsoleNeedNoToken(t *testing.T) {
-	console := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "console") })
+	console := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "console") })
 	r := newRigWith(t, &fake{}, Options{Console: console}, nil)
 	r.expect("", "GET /", "", 200, "console")
 	r.expect("", "GET /readyz", "", 200, "ready")
@@ -179,7 +180,7 @@ func TestOnlyAStallIsTimedOut(t *testing.T) {
 			go func() {
 				for range 5 {
 					time.Sleep(pause)
-					io.WriteString(sender, "x")
+					fmt.Fprint(sender, "x")
 				}
 				sender.Close()
 			}()

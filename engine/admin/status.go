@@ -115,7 +115,7 @@ var ChannelActions = []ChannelAction{Pause, Resume, Stop, Halt, Reload}
 
 // ChannelRequest applies an action to a channel.
 type ChannelRequest struct {
-	Channel string        `json:"-" path:"c"`
+	Channel string        `json:"-" path:"channel"`
 	Action  ChannelAction `json:"-" path:"action"`
 }
 
