@@ -36,6 +36,8 @@ type embedded struct {
 	server *server.Server
 	conn   *nats.Conn
 	js     jetstream.JetStream
+	// subscribers is nil if no port is to be opened.
+	subscribers *Subscribers
 }
 
 func newEmbedded(dir string, log *slog.Logger) *embedded {
@@ -46,26 +48,36 @@ func newEmbedded(dir string, log *slog.Logger) *embedded {
 	return e
 }
 
-func (e *embedded) serverOptions() *server.Options {
-	own := server.NewAccount(account)
+func (e *embedded) serverOptions(d *door) (*server.Options, error) {
+	accounts, err := d.accounts()
 	return &server.Options{
-		ServerName: "ebb", DontListen: true, NoSigs: true, NoLog: true, DisableJetStreamBanner: true,
+		ServerName: "ebb", NoSigs: true, NoLog: true, DisableJetStreamBanner: true,
 		JetStream: true, StoreDir: e.dir, SyncAlways: true,
 		// The engine keeps its own reserve, so that a full disk still takes deletions.
 		JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 1 << 20,
 		MaxPayload: 2 * partSize,
-		Accounts:   []*server.Account{own},
-		Users:      []*server.User{{Username: account, Account: own, AllowedConnectionTypes: map[string]struct{}{"IN_PROCESS": {}}}},
-	}
+		Accounts:   accounts, CustomClientAuthentication: d,
+		DontListen: e.subscribers == nil, Host: d.Host, Port: d.Port, TLSConfig: d.TLS,
+		TLSTimeout: patience.Seconds(), AuthTimeout: patience.Seconds(), MaxConn: maxSubscriberConnections,
+	}, err
 }
 
 // start runs the server. The caller holds mu.
 func (e *embedded) start() (err error) {
-	if e.server, err = server.NewServer(e.serverOptions()); err != nil {
+	d := newDoor(e.subscribers, e.log)
+	options, err := e.serverOptions(d)
+	if err != nil {
 		return err
 	}
+	if e.server, err = server.NewServer(options); err != nil {
+		return err
+	}
+	d.server = e.server
 	defer func() {
-		if err != nil {
+		if err == nil {
+			d.js = e.js
+		}
+		if close(d.started); err != nil {
 			e.stop()
 		}
 	}()
@@ -84,18 +96,34 @@ func (e *embedded) start() (err error) {
 			return err
 		}
 	}
-	if e.conn, err = nats.Connect("", nats.InProcessServer(e.server), nats.UserInfo(account, ""), nats.NoReconnect(), nats.Timeout(patience)); err != nil {
+	if e.conn, err = nats.Connect("", nats.InProcessServer(e.server), nats.UserInfo(account, d.secret), nats.NoReconnect(), nats.Timeout(patience)); err != nil {
 		return err
 	}
 	if e.js, err = jetstream.New(e.conn, jetstream.WithDefaultTimeout(patience)); err != nil {
 		return err
 	}
-	return e.createStreams()
+	if err := e.createStreams(); err != nil || e.subscribers == nil {
+		return err
+	}
+	return keepConsumers(e.js, d.Logins)
+}
+
+// restart is start for a server that stopped by itself. The log matters more
+// than the port, which something else may have taken meanwhile. The caller holds mu.
+func (e *embedded) restart() error {
+	err, subscribers := e.start(), e.subscribers
+	if err == nil || subscribers == nil {
+		return err
+	}
+	e.log.Error("NATS subscribers cannot be served", "error", err)
+	e.subscribers = nil
+	defer func() { e.subscribers = subscribers }()
+	return e.start()
 }
 
 func (e *embedded) createStreams() error {
 	created := false
-	for name, subject := range map[string]string{eventStream: eventSubject, auditStream: "ebb.audit.>"} {
+	for name, subject := range map[string]string{eventStream: eventSubject, auditStream: auditSubjects} {
 		_, err := e.js.Stream(context.Background(), name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			// The server passes over a stream whose description it cannot read, and would begin it anew.
@@ -144,7 +172,7 @@ func (e *embedded) use(do func(jetstream.JetStream) error) error {
 		var err error
 		e.mu.Lock()
 		if e.js == nil {
-			err = e.start()
+			err = e.restart()
 		}
 		e.mu.Unlock()
 		if err != nil {
@@ -172,6 +200,10 @@ func (e *embedded) append(stream, subject string, seq uint64, data []byte) error
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.stop()
+	if e.subscribers != nil {
+		// If this fails, the next write tries again and reports it.
+		defer func() { _ = e.restart() }()
+	}
 	switch landed, readErr := e.blocks[stream].settle(seq, data); {
 	case readErr != nil:
 		return fmt.Errorf("%w: %w", ErrUnknownOutcome, readErr)
@@ -206,6 +238,8 @@ func (e *embedded) scan(stream string, from uint64, each func(uint64, []byte) er
 func (e *embedded) readAt(seq uint64, dst []byte, offset int) error {
 	return e.blocks[eventStream].readAt(seq, dst, offset)
 }
+
+func (e *embedded) first(stream string) (uint64, error) { return e.blocks[stream].first() }
 
 func (e *embedded) last(stream string) (uint64, error) { return e.blocks[stream].last() }
 

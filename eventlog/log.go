@@ -31,7 +31,8 @@ type streams interface {
 	scan(stream string, from uint64, each func(seq uint64, data []byte) error) error
 	// readAt fills dst from an offset in a record of EVENTS.
 	readAt(seq uint64, dst []byte, offset int) error
-	// last returns the newest record's number, or 0.
+	// first and last return the oldest and the newest record's number, or 0.
+	first(stream string) (uint64, error)
 	last(stream string) (uint64, error)
 	// size returns the bytes that a stream takes.
 	size(stream string) (int64, error)
@@ -39,6 +40,8 @@ type streams interface {
 	nextCut(seq uint64) (uint64, error)
 	// purge removes the records before seq.
 	purge(stream string, before uint64) error
+	// acknowledged returns how far a subscriber has acknowledged AUDIT, or 0.
+	acknowledged(name string) (uint64, error)
 	close() error
 }
 
@@ -130,7 +133,7 @@ func (l *Log) Resume(head Head, follow func(*event.Commit)) error {
 	if err != nil {
 		return err
 	}
-	if l.folder.stop == nil {
+	if l.Unclean() {
 		if err := errors.Join(l.Keys.Discard(head.NextID), l.Keys.Discard(head.NextSlot)); err != nil {
 			return err
 		}
@@ -149,8 +152,18 @@ func (l *Log) Resume(head Head, follow func(*event.Commit)) error {
 // Landed returns the last record of the newest durable commit.
 func (l *Log) Landed() uint64 { return l.landed.Load() }
 
-// LastRecord returns the newest record, durable or not. It can be called before Resume.
-func (l *Log) LastRecord() (uint64, error) { return l.streams.last(eventStream) }
+// Bounds returns the oldest record and the newest, durable or not; or zeros.
+// It can be called before Resume.
+func (l *Log) Bounds() (first, last uint64, err error) {
+	if first, err = l.streams.first(eventStream); err != nil {
+		return 0, 0, err
+	}
+	last, err = l.streams.last(eventStream)
+	return first, last, err
+}
+
+// Unclean reports whether the last process to use the folder did not close it.
+func (l *Log) Unclean() bool { return l.folder.stop == nil }
 
 // Size returns the bytes that EVENTS takes.
 func (l *Log) Size() (int64, error) { return l.streams.size(eventStream) }

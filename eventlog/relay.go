@@ -5,6 +5,12 @@ import (
 	"ebb/eventlog/crash"
 )
 
+// An entry's subject is auditPrefix and then its action.
+const (
+	auditPrefix   = "ebb.audit."
+	auditSubjects = auditPrefix + ">"
+)
+
 // Relayed returns the id of the last entry in AUDIT, where an entry's id is its sequence number.
 func (l *Log) Relayed() (uint64, error) { return l.streams.last(auditStream) }
 
@@ -16,7 +22,7 @@ func (l *Log) Relay(line []byte) error {
 		return err
 	}
 	defer crash.At("audit.relayed")
-	return l.streams.append(auditStream, "ebb.audit."+string(entry.Action), entry.ID, line)
+	return l.streams.append(auditStream, auditPrefix+string(entry.Action), entry.ID, line)
 }
 
 // AuditLines gives the entries in AUDIT from an id on. A line is valid during the call.

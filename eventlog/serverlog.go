@@ -3,6 +3,7 @@ package eventlog
 import (
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 )
 
@@ -19,7 +20,10 @@ func (s *serverLog) Fatalf(format string, args ...any) {
 }
 
 func (s *serverLog) Errorf(format string, args ...any) {
-	s.log.Warn("jetstream", "error", fmt.Sprintf(format, args...))
+	// An error about a client can quote whatever that client sent.
+	if text := fmt.Sprintf(format, args...); !strings.Contains(text, " - cid:") {
+		s.log.Warn("jetstream", "error", text)
+	}
 }
 
 func (*serverLog) Warnf(string, ...any)   {}
