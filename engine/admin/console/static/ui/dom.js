@@ -1,0 +1,49 @@
+// Builds elements. Text only ever becomes a text node, so nothing that a message holds can become markup.
+
+/** @typedef {Node | string | number | false | null | undefined} Leaf */
+/** @typedef {Leaf | (Leaf | (Leaf | Leaf[])[])[]} Child */
+/** @typedef {Record<string, string | number | boolean | undefined>} Attributes */
+
+/** Replaces an element's children, leaving out those that a condition made false or absent.
+ * @param {Element} element @param {Child[]} children */
+export function fill(element, ...children) {
+  const leaves = children.flat(3).filter((leaf) => leaf || leaf === 0);
+  element.replaceChildren(...leaves.map((leaf) => (leaf instanceof Node ? leaf : `${leaf}`)));
+}
+
+/** @template {Element} E @param {E} element @param {Attributes} attributes @param {Child[]} children */
+function build(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== false && value !== undefined) element.setAttribute(name, value === true ? "" : `${value}`);
+  }
+  fill(element, ...children);
+  return element;
+}
+
+/** @template {keyof HTMLElementTagNameMap} T @param {T} tag @param {Attributes} attributes @param {Child[]} children */
+export const h = (tag, attributes = {}, ...children) => build(document.createElement(tag), attributes, children);
+
+/** @param {keyof SVGElementTagNameMap} tag @param {Attributes} attributes @param {Child[]} children */
+export const svg = (tag, attributes = {}, ...children) =>
+  build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+/**
+ * Makes what is shown equal to fresh, keeping each node that can stay, so that
+ * a live page loses no focus, selection or click. A node that stays keeps its
+ * listeners, so a button's attributes must say what it acts on.
+ * @param {ChildNode} shown @param {ChildNode} fresh
+ */
+export function patch(shown, fresh) {
+  if (shown.isEqualNode(fresh)) return;
+  const children = [...fresh.childNodes];
+  if (!shown.cloneNode().isEqualNode(fresh.cloneNode())) return shown.replaceWith(fresh);
+  while (shown.childNodes.length > children.length) shown.lastChild?.remove();
+  children.forEach((child, i) => (shown.childNodes[i] ? patch(shown.childNodes[i], child) : shown.appendChild(child)));
+}
+
+/** Hands the browser a file to save. @param {string} name @param {Blob} blob */
+export function download(name, blob) {
+  const href = URL.createObjectURL(blob);
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
