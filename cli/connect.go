@@ -17,7 +17,7 @@ const (
 )
 
 func (a *app) engineOptions() engine.Options {
-	return engine.Options{Log: a.logger(), Progress: a.stderr.update}
+	return engine.Options{Log: a.logger(), Progress: a.stderr.update, Version: buildVersion().Version}
 }
 
 // reach calls running if an engine answers on the project's socket, and

@@ -108,6 +108,9 @@ func (a *applier) applyRow(e event.Event) bool {
 	case *event.GivenUp:
 		a.update(e.ID, func(r *Row) { giveUp(r, e.Destination, at) })
 	case *event.ContentDropped:
+		if e.Unaudited != "" {
+			a.state.Drops[e.Unaudited], a.open.stateChanged = append(a.state.Drops[e.Unaudited], e.IDs...), true
+		}
 		for _, id := range e.IDs {
 			a.update(id, func(r *Row) {
 				dropContent(r, at)
@@ -166,8 +169,9 @@ func (a *applier) setFields(r *Row, b event.Blob) {
 }
 
 func (a *applier) replay(r *Row, e *event.Replayed) {
+	r.Replayed = a.commit.At
 	r.Active, r.Replays, r.Outcome, r.Error = a.commit.At, r.Replays+1, e.Outcome, a.here(e.Error)
-	r.DropOwed = false
+	r.DropOwed, r.Code, r.Outputs, r.OutputParts = false, e.Code, e.Outputs, a.here(e.OutputParts)
 	for i := range r.Deliveries {
 		if d := &r.Deliveries[i]; e.Destination == "" || e.Destination == d.Destination {
 			d.Replaced, d.Blocking = true, false
@@ -199,7 +203,7 @@ func dropContent(r *Row, at int64) {
 	for b := range r.Blobs() {
 		*b = event.Blob{}
 	}
-	r.Row, r.Tags, r.Dropped, r.DropOwed = secret, nil, at, false
+	r.Row, r.Tags, r.Outputs, r.Dropped, r.DropOwed = secret, nil, nil, at, false
 }
 
 // here completes a pointer into the commit being applied.

@@ -81,23 +81,6 @@ func (s *Store) Whole(r *Row) (archive.Row, error) {
 		}
 		row.Deliveries = append(row.Deliveries, delivery)
 	}
-	row.Outputs = outputs(r, row.Deliveries)
-	return row, nil
-}
-
-// outputs is what the current generation sends: an output that several destinations share is given once.
-func outputs(r *Row, deliveries []archive.Delivery) (all [][]byte) {
-	type source struct {
-		seq  uint64
-		off  uint32
-		part int
-	}
-	sentTo := map[source]string{}
-	for i, d := range r.Deliveries {
-		from := source{d.Parts.Seq, d.Parts.Off, d.Part}
-		if first, seen := sentTo[from]; !d.Replaced && r.Dropped == 0 && (!seen || first == d.Destination) {
-			sentTo[from], all = d.Destination, append(all, deliveries[i].Body)
-		}
-	}
-	return all
+	row.Outputs, err = content.Outputs()
+	return row, err
 }

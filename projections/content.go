@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -114,12 +115,51 @@ func (c *Content) Body() ([]byte, error) {
 
 // Output returns what one of the row's deliveries sends.
 func (c *Content) Output(d *event.Delivery) ([]byte, error) {
+	if d.Part == event.NoPart {
+		return nil, nil
+	}
 	return c.part(d.Part, func(r *Row) event.Blob {
 		if now := r.Delivery(d.Destination, d.N); now != nil && !now.Parts.IsZero() {
 			return now.Parts
 		}
 		return r.Parts
 	})
+}
+
+// Outputs returns what the current generation made, in order. An output that
+// several destinations share is given once.
+func (c *Content) Outputs() (all [][]byte, err error) {
+	if c.row.Dropped != 0 {
+		return nil, nil
+	}
+	for _, index := range c.row.Outputs {
+		output, err := c.part(index, func(r *Row) event.Blob {
+			if index == 0 {
+				return r.Parts // the body is never stored twice
+			}
+			return cmp.Or(r.OutputParts, r.Parts)
+		})
+		if all = append(all, output); err != nil {
+			return nil, err
+		}
+	}
+	type source struct {
+		parts event.Blob
+		index int
+	}
+	firstTo := map[source]string{}
+	for i := range c.row.Deliveries {
+		d := &c.row.Deliveries[i]
+		from := source{d.Parts, d.Part}
+		if first, seen := firstTo[from]; d.Replaced || d.Part == event.NoPart || seen && first != d.Destination {
+			continue
+		}
+		output, err := c.Output(d)
+		if firstTo[from], all = d.Destination, append(all, output); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
 }
 
 // Error returns the last error text of a delivery or, given nil, of the message.

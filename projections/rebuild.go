@@ -125,17 +125,13 @@ func (s *Store) catchUp(ctx context.Context, through uint64, progress func(done,
 		})
 	}()
 
-	last, err := s.log.LastRecord()
-	var first uint64
+	first, last, err := s.log.Bounds()
 	flushed := make(chan error, 1)
 	flushed <- nil
 	for c := range commits {
 		if err != nil {
 			cancel()
 			continue
-		}
-		if first == 0 {
-			first = c.Seq
 		}
 		s.mu.Lock()
 		err = s.apply(c)

@@ -177,9 +177,9 @@ type Overdue struct {
 	Since time.Time
 }
 
-// Overdue counts what is due. With firstOnly it stops once it has found something.
+// Overdue counts what is due. With firstOnly it reads only the start of the indexes.
 func (v *Retention) Overdue(ctx context.Context, q retention.Query, firstOnly bool) (o Overdue, err error) {
-	for after, limit := []byte{}, 16; after != nil && err == nil && (!firstOnly || o.Messages == 0); limit = 1024 {
+	for after, limit := []byte{}, 16; after != nil && err == nil && (!firstOnly || o.Messages == 0 && limit <= 256); limit = min(4*limit, 1024) {
 		if err := ctx.Err(); err != nil {
 			return o, err
 		}

@@ -41,7 +41,7 @@ func (r *Row) has(tag keys.Tag) bool {
 
 // bytes is a little over what carrying the row forward would write.
 func (r *Row) bytes() int64 {
-	n := 100 + len(r.Channel) + 5*len(r.Pins)
+	n := 100 + len(r.Channel) + len(r.Code) + 5*(len(r.Pins)+len(r.Outputs))
 	for i := range r.Deliveries {
 		n += 60 + len(r.Deliveries[i].Destination) + len(r.Deliveries[i].Code)
 	}
@@ -89,7 +89,7 @@ func (r *Row) code(c *coder) {
 	c.text(&r.Channel)
 	hasTenant, hasKey := r.Tenant != keys.Tag{}, r.Key != keys.Tag{}
 	c.flags(&r.Unparsed, &r.HasClock, &r.Hold, &r.Unreadable, &r.DropOwed, &hasTenant, &hasKey)
-	for _, n := range [...]*int64{&r.Active, &r.Size, &r.Superseded, &r.Dropped, &r.Restored, &r.Clock} {
+	for _, n := range [...]*int64{&r.Active, &r.Size, &r.Superseded, &r.Dropped, &r.Replayed, &r.Restored, &r.Clock} {
 		number(c, n)
 	}
 	for _, n := range [...]*uint64{&r.Slot, &r.Version, &r.DuplicateOf, &r.Supersedes, &r.Born, &r.Print} {
@@ -98,7 +98,7 @@ func (r *Row) code(c *coder) {
 	number(c, &r.Format)
 	number(c, &r.Replays)
 	number(c, &r.Outcome)
-	for _, b := range [...]*event.Blob{&r.Row, &r.Fields, &r.Parts, &r.Error} {
+	for _, b := range [...]*event.Blob{&r.Row, &r.Fields, &r.Parts, &r.Error, &r.OutputParts} {
 		c.blob(b, r.Born)
 	}
 	if hasTenant {
@@ -111,6 +111,10 @@ func (r *Row) code(c *coder) {
 		for i := range length(c, tags) {
 			c.tag(&(*tags)[i])
 		}
+	}
+	c.text(&r.Code)
+	for i := range length(c, &r.Outputs) {
+		number(c, &r.Outputs[i])
 	}
 	for i := range length(c, &r.Pins) {
 		number(c, &r.Pins[i])

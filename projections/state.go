@@ -27,6 +27,7 @@ func cloneState(c *event.Checkpoint) event.Checkpoint {
 	s.NextID, s.NextSlot, s.NextHold = max(s.NextID, 1), max(s.NextSlot, keys.FirstExtra), max(s.NextHold, 1)
 	s.Holds, s.Purges, s.Purged, s.Cursors = own(s.Holds), own(s.Purges), own(s.Purged), own(s.Cursors)
 	s.Defined, s.Switched, s.Config, s.Files = own(s.Defined), own(s.Switched), own(s.Config), own(s.Files)
+	s.Drops = own(s.Drops)
 	return s
 }
 
@@ -65,6 +66,12 @@ func (a *applier) applyState(e event.Event) {
 				state.Purged[span] = append(slices.Clone(state.Purged[span]), make([]byte, purgedSpan/8-len(state.Purged[span]))...)
 			}
 			state.Purged[id/purgedSpan][id%purgedSpan/8] |= 1 << (id % 8)
+		}
+	case *event.DropsAudited:
+		if rest := state.Drops[e.Channel]; len(rest) > e.Count {
+			state.Drops[e.Channel] = rest[e.Count:]
+		} else {
+			delete(state.Drops, e.Channel)
 		}
 	case *event.AuditPruned:
 		state.AuditPruned = e.Through

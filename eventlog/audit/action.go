@@ -29,6 +29,7 @@ const (
 	Release         Action = "release"
 	Purge           Action = "purge"
 	Delete          Action = "delete"
+	ContentDrop     Action = "content-drop"
 	ArchiveRead     Action = "archive-read"
 	ArchiveRestore  Action = "archive-restore"
 	ArchiveDelete   Action = "archive-delete"
@@ -45,7 +46,7 @@ const (
 func Actions() []Action {
 	return []Action{
 		Search, View, ContentView, Replay, Resend, Clear, Retention, RetentionDelete, Archive, Config, Migrate, Verify,
-		ChannelPause, ChannelResume, ChannelStop, ChannelHalt, ChannelReload, Hold, Release, Purge, Delete,
+		ChannelPause, ChannelResume, ChannelStop, ChannelHalt, ChannelReload, Hold, Release, Purge, Delete, ContentDrop,
 		ArchiveRead, ArchiveRestore, ArchiveDelete, Restore, Rekey, Backup, Rebuild, Salvage, Login, Prune,
 	}
 }

@@ -40,7 +40,10 @@ type Replayed struct {
 	ID          uint64     `msgpack:"i"`
 	Destination string     `msgpack:"D,omitempty"`
 	Outcome     Status     `msgpack:"o,omitempty"`
+	Code        string     `msgpack:"C,omitempty"`
 	Deliveries  []Delivery `msgpack:"d,omitempty"`
+	Outputs     []int      `msgpack:"O,omitempty"`
+	OutputParts Blob       `msgpack:"Q,omitempty"`
 	Fields      Blob       `msgpack:"F,omitempty"`
 	Error       Blob       `msgpack:"E,omitempty"`
 }
@@ -54,6 +57,15 @@ type GivenUp struct {
 // ContentDropped empties messages and keeps their rows.
 type ContentDropped struct {
 	IDs []uint64 `msgpack:"i"`
+	// Unaudited names the channel of a drop after delivery, which has no entry
+	// of its own: one entry soon names all such drops since the last.
+	Unaudited string `msgpack:"u,omitempty"`
+}
+
+// DropsAudited goes with the entry that names a channel's oldest unaudited drops.
+type DropsAudited struct {
+	Channel string `msgpack:"c"`
+	Count   int    `msgpack:"n"`
 }
 
 // Archived says that a checked file holds these messages at these versions.
@@ -131,8 +143,16 @@ type Forwarded struct {
 // Defined is what a channel's files last said, for when they are changed or gone.
 type Defined struct {
 	Channel string `msgpack:"c"`
-	// Fields is a hash of the definitions by which every stored message was derived.
-	Fields string `msgpack:"f"`
+	// Derivation is a hash of the definitions by which every stored message was
+	// derived, or "" while they differ. Clock is one of the rule's field alone.
+	Derivation string `msgpack:"d"`
+	Clock      string `msgpack:"k,omitempty"`
+
+	Format Format   `msgpack:"y,omitempty"`
+	Fields []string `msgpack:"f,omitempty"`
+	Index  []string `msgpack:"i,omitempty"`
+	Key    string   `msgpack:"K,omitempty"`
+	Tenant string   `msgpack:"t,omitempty"`
 	// Rule is the channel's last retention rule.
 	Rule Clocks `msgpack:"r"`
 }
@@ -192,6 +212,7 @@ type Checkpoint struct {
 	Switched map[string]string     `msgpack:"switched"`
 	Config   map[string]string     `msgpack:"config"`
 	Files    map[string]int        `msgpack:"files"`
+	Drops    map[string][]uint64   `msgpack:"drops"` // unaudited, by channel
 
 	Doubt         Doubted `msgpack:"doubt"`
 	Sweep         Swept   `msgpack:"sweep"`

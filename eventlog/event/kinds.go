@@ -28,6 +28,7 @@ func (*FileTaken) kind() kind      { return 22 }
 func (*Swept) kind() kind          { return 23 }
 func (*Doubted) kind() kind        { return 24 }
 func (*Checkpoint) kind() kind     { return 25 }
+func (*DropsAudited) kind() kind   { return 26 }
 
 var kinds = register(
 	blank[Received],
@@ -55,6 +56,7 @@ var kinds = register(
 	blank[Swept],
 	blank[Doubted],
 	blank[Checkpoint],
+	blank[DropsAudited],
 )
 
 func blank[T any, P interface {

@@ -74,12 +74,15 @@ type Message struct {
 	// Outcome is what became of the message before delivery: Stored, Failed,
 	// Filtered, or Cleared after it failed.
 	Outcome Status `msgpack:"o,omitempty"`
+	// Code says, without content, why the outcome is Failed.
+	Code string `msgpack:"C,omitempty"`
 	// Unparsed is set when fields could not be read, so no selector can find it by them.
 	Unparsed    bool   `msgpack:"u,omitempty"`
 	DuplicateOf uint64 `msgpack:"p,omitempty"`
 	Supersedes  uint64 `msgpack:"s,omitempty"`
 	Superseded  int64  `msgpack:"S,omitempty"`
 	Dropped     int64  `msgpack:"x,omitempty"`
+	Replayed    int64  `msgpack:"G,omitempty"`
 	Restored    int64  `msgpack:"t,omitempty"`
 	// DropOwed is set when a hold stopped the drop after delivery, which is then made once the hold ends.
 	DropOwed bool `msgpack:"w,omitempty"`
@@ -92,6 +95,10 @@ type Message struct {
 	Error  Blob `msgpack:"E,omitempty"`
 
 	Deliveries []Delivery `msgpack:"d,omitempty"`
+	// On a channel with no destination, Outputs are the transform's: indexes in
+	// OutputParts or, without that, in Parts.
+	Outputs     []int `msgpack:"O,omitempty"`
+	OutputParts Blob  `msgpack:"Q,omitempty"`
 }
 
 // Format is how a message's body is read.
@@ -133,11 +140,15 @@ type Delivery struct {
 	Code        string `msgpack:"c,omitempty"`
 	// Order is the place in the queue: unless given, the commit that made the delivery.
 	Order uint64 `msgpack:"o,omitempty"`
-	// Part is the output's index in Parts or, without that, in the message's.
+	// Part is the output's index in Parts or, without that, in the message's;
+	// or NoPart.
 	Part  int  `msgpack:"p,omitempty"`
 	Parts Blob `msgpack:"P,omitempty"`
 	Error Blob `msgpack:"E,omitempty"`
 }
+
+// NoPart is the Part of a delivery whose own transform failed.
+const NoPart = -1
 
 // KeySlot is where the message's keys are.
 func (m *Message) KeySlot() uint64 {
@@ -181,7 +192,7 @@ func (m *Message) Delivery(destination string, n int) *Delivery {
 func (m *Message) Blobs() iter.Seq[*Blob] {
 	return func(yield func(*Blob) bool) {
 		each := func(b *Blob) bool { return b.IsZero() || yield(b) }
-		ok := each(&m.Row) && each(&m.Fields) && each(&m.Parts) && each(&m.Error)
+		ok := each(&m.Row) && each(&m.Fields) && each(&m.Parts) && each(&m.Error) && each(&m.OutputParts)
 		for i := 0; ok && i < len(m.Deliveries); i++ {
 			ok = each(&m.Deliveries[i].Parts) && each(&m.Deliveries[i].Error)
 		}

@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"ebb/archive"
+	"ebb/engine/admin"
+	"ebb/eventlog/audit"
+)
+
+// archiveName is how a file is listed and audited: by its place in the archive folder.
+// A file from elsewhere has a name that someone chose, and that may be an identifier.
+func (e *Engine) archiveName(path string) string {
+	if settings := e.project().Archive; settings != nil {
+		if name, err := filepath.Rel(settings.Dir, path); err == nil && filepath.IsLocal(name) {
+			return filepath.ToSlash(name)
+		}
+	}
+	return elsewhere
+}
+
+const elsewhere = "(outside the archive folder)"
+
+// archivePath finds the file that a caller named. Only a local caller may name one outside the archive folder.
+func (e *Engine) archivePath(caller admin.Caller, name string) (string, error) {
+	path, settings := name, e.project().Archive
+	if settings != nil && !filepath.IsAbs(name) {
+		path = filepath.Join(settings.Dir, name)
+	}
+	inside := e.archiveName(path) != elsewhere
+	if _, err := os.Stat(path); !inside && (!caller.Local || !filepath.IsAbs(path)) || errors.Is(err, fs.ErrNotExist) {
+		return "", admin.Errorf(admin.NotFound, codeNotFound, "there is no archive %q", name).WithHint("`ebb archive list` lists them")
+	}
+	return path, nil
+}
+
+func archiveFault(name string, err error) error {
+	if _, known := errors.AsType[*admin.Error](err); err == nil || known {
+		return err
+	}
+	return admin.Errorf(admin.Failed, "archive-unreadable", "%s: %v", name, err)
+}
+
+// Archives implements admin.Service.
+func (e *Engine) Archives(ctx context.Context, caller admin.Caller, req admin.ArchivesRequest) (result admin.ArchivesResult, err error) {
+	e.takeUpEdits(ctx)
+	p := e.project()
+	var infos []archive.Info
+	if len(req.Files) == 0 && p.Archive != nil {
+		if infos, err = archive.List(ctx, p.Archive.Dir, p.archiveKeys()); err != nil {
+			return result, err
+		}
+	}
+	for _, name := range req.Files {
+		path, err := e.archivePath(caller, name)
+		if err != nil {
+			return result, err
+		}
+		info, err := archive.Verify(path, p.archiveKeys())
+		info.File, info.Err = path, err
+		infos = append(infos, info)
+	}
+	for _, info := range slices.Backward(infos) {
+		switch {
+		case req.Channel != "" && channelOf(info.File) != req.Channel, errors.Is(info.Err, fs.ErrNotExist):
+		case info.Err != nil:
+			result.Problems = append(result.Problems, admin.Problem{Part: "archives", File: info.File, Code: "archive-unreadable", Message: info.Err.Error()})
+		default:
+			result.Archives = append(result.Archives, info)
+		}
+	}
+	return result, nil
+}
+
+// VerifyArchives implements admin.Service. Listing verifies already, since a count is in the trailer.
+func (e *Engine) VerifyArchives(ctx context.Context, caller admin.Caller, req admin.ArchivesRequest) (admin.ArchivesResult, error) {
+	result, err := e.Archives(ctx, caller, req)
+	detail := audit.Detail{"verified": audit.Int(len(result.Archives)), "problems": audit.Int(len(result.Problems))}
+	return result, errors.Join(err, e.record(ended(entry(caller, audit.ArchiveRead, "", detail), err)))
+}
+
+// openArchive checks a whole archive, and makes the audit entry that names it and its messages.
+func (e *Engine) openArchive(ctx context.Context, caller admin.Caller, action audit.Action, name string) (path string, read audit.Entry, err error) {
+	e.takeUpEdits(ctx)
+	read = entry(caller, action, "", nil)
+	if path, err = e.archivePath(caller, name); err != nil {
+		return "", read, e.refuse(read, err)
+	}
+	read.Detail["file"] = audit.Text(e.archiveName(path))
+	all := e.project().archiveKeys()
+	info, err := archive.Verify(path, all)
+	var ids []uint64
+	if err == nil && info.Channel != archive.AuditChannel {
+		for row, rowErr := range archive.Scan(path, all, archive.SkipBodies) {
+			ids, err = append(ids, row.ID), rowErr
+		}
+	}
+	if err != nil {
+		return "", read, e.refuse(read, archiveFault(name, err))
+	}
+	read.Channel = e.knownChannel(info.Channel)
+	return path, about(read, audit.RangesOf(ids...)), nil
+}
+
+// CatArchive implements admin.Service.
+func (e *Engine) CatArchive(ctx context.Context, caller admin.Caller, req admin.ArchiveRequest) (admin.Stream, error) {
+	path, read, err := e.openArchive(ctx, caller, audit.ArchiveRead, req.File)
+	if err != nil {
+		return nil, err
+	}
+	return func(w io.Writer) error {
+		return archiveFault(req.File, archive.Cat(w, path, e.project().archiveKeys()))
+	}, e.record(read)
+}

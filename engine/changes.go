@@ -1,0 +1,148 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"ebb/engine/admin"
+	"ebb/eventlog/audit"
+	"ebb/eventlog/event"
+	"ebb/projections"
+)
+
+// feed follows one channel's puts and deletes by reading the log itself, so it
+// holds nothing for a client that is slow or away.
+type feed struct {
+	e       *Engine
+	caller  admin.Caller
+	channel string
+	// seq is the next commit to read, and skip how many of its changes were sent.
+	seq  uint64
+	skip int
+	// For a caller kept to some tenants: the messages that are its own, and the
+	// first commit from which that is known.
+	own  map[uint64]bool
+	live uint64
+}
+
+// Changes implements admin.Service.
+func (e *Engine) Changes(ctx context.Context, caller admin.Caller, req admin.ChangesRequest) (admin.Feed, error) {
+	if _, err := e.namedChannel(ctx, req.Channel); err != nil {
+		return nil, err
+	}
+	f := &feed{e: e, caller: caller, channel: req.Channel, seq: e.log.Landed() + 1}
+	if f.live = f.seq; req.After != "" {
+		if n, _ := fmt.Sscanf(req.After+"\n", "%d-%d\n", &f.seq, &f.skip); n != 2 || f.seq > f.live {
+			return nil, admin.Errorf(admin.Usage, admin.CodeBadRequest, "Last-Event-ID is not one that this feed gave").WithHint("send the id of the last event as it came, or none")
+		}
+	}
+	if err := f.inReach(); err != nil {
+		return nil, err
+	}
+	if len(caller.Tenants) > 0 {
+		q, err := e.filterQuery(ctx, caller, admin.Filter{Channel: req.Channel})
+		if err != nil {
+			return nil, err
+		}
+		f.own = map[uint64]bool{}
+		for row, err := range q.rows(ctx, caller.Progress) {
+			if err != nil {
+				return nil, err
+			}
+			f.own[row.ID] = true
+		}
+	}
+	return func(emit func(admin.Change) error) error { return f.run(ctx, emit) },
+		e.record(entry(caller, audit.Search, req.Channel, audit.Detail{"feed": audit.Bool(true)}))
+}
+
+func (f *feed) inReach() error {
+	if f.seq < projections.Look(f.e.store, func(s *event.Checkpoint) uint64 { return s.Floor }) {
+		return admin.Errorf(admin.Refused, "cursor-expired", "the log no longer reaches back to that event").
+			WithHint("follow the feed without Last-Event-ID, then list the records again")
+	}
+	return nil
+}
+
+func (f *feed) run(ctx context.Context, emit func(admin.Change) error) error {
+	changed, stop := f.e.store.Watch(f.channel, "")
+	defer stop()
+	for {
+		if err := f.inReach(); err != nil {
+			return err
+		}
+		err := f.e.log.Scan(f.seq, func(c *event.Commit) error {
+			if err := f.commit(c, emit); err != nil {
+				return err
+			}
+			f.seq, f.skip = c.End.Seq+1, 0
+			return ctx.Err()
+		})
+		if err != nil && ctx.Err() == nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-time.After(2 * time.Second): // keeps its place ahead of compaction while other channels are busy
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (f *feed) commit(c *event.Commit, emit func(admin.Change) error) error {
+	var changes []admin.Change
+	for _, e := range c.Events {
+		switch e := e.(type) {
+		case *event.Received:
+			if e.Channel == f.channel && e.Code != codeUnparsed && e.Code != codeBadRecord {
+				changes = append(changes, admin.Change{Type: admin.ChangePut, ID: e.ID})
+			}
+		case *event.Restored:
+			if e.Message.Channel == f.channel && e.Message.Superseded == 0 {
+				changes = append(changes, admin.Change{Type: admin.ChangePut, ID: e.Message.ID})
+			}
+		case *event.Deleted:
+			for i := 0; e.Channel == f.channel && i < len(e.IDs); i++ {
+				changes = append(changes, admin.Change{Type: admin.ChangeDelete, ID: e.IDs[i]})
+			}
+		}
+	}
+	for i := f.skip; i < len(changes); i++ {
+		change := changes[i]
+		change.Cursor = fmt.Sprintf("%d-%d", c.Seq, i+1)
+		shown, err := f.complete(&change, c.Seq)
+		if err == nil && shown {
+			err = emit(change)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// complete adds a put's key, and reports whether the change is for this caller.
+func (f *feed) complete(change *admin.Change, seq uint64) (bool, error) {
+	if change.Type == admin.ChangeDelete {
+		// Whose message went while the caller was away can no longer be told; an id alone shows nothing.
+		shown := f.own == nil || f.own[change.ID] || seq < f.live
+		delete(f.own, change.ID)
+		return shown, nil
+	}
+	if err := f.e.store.Applied(); err != nil {
+		return false, err
+	}
+	row, err := f.e.store.Row(change.ID)
+	if err != nil || !f.e.sees(f.caller, row) {
+		return f.own == nil, err
+	}
+	if f.own != nil {
+		f.own[row.ID] = true
+		delete(f.own, row.Supersedes)
+	}
+	secret, err := f.e.store.Secret(row)
+	change.Key = secret.Key
+	return true, unlessGone(err)
+}

@@ -1,0 +1,203 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"ebb/eventlog"
+	"ebb/eventlog/crash"
+	"ebb/eventlog/event"
+	"ebb/projections"
+)
+
+const (
+	// slack is the dead bytes that the log may always hold. It is more than a
+	// block, since the newest block cannot be cut.
+	slack = 12 << 20
+	// stepBytes is about how much of the log one step of compaction reads.
+	stepBytes = 64 << 20
+	// carryBytes bounds what is copied under one hold of the decision lock.
+	carryBytes = 1 << 20
+)
+
+// compactSoon compacts in the background if the engine runs, and else at once.
+func (e *Engine) compactSoon(ctx context.Context) error {
+	if e.run.Load() != nil {
+		signal(e.compactNow)
+		return nil
+	}
+	return e.compact(ctx)
+}
+
+func (e *Engine) compactLoop(ctx context.Context) {
+	for ctx.Err() == nil {
+		select {
+		case <-e.compactNow:
+		case <-time.After(10 * time.Second):
+		case <-ctx.Done():
+			return
+		}
+		if err := e.compact(ctx); err != nil && ctx.Err() == nil {
+			e.Log.Error("compaction failed", "error", err)
+		}
+	}
+}
+
+// compact gives disk back while the dead bytes are more than half the live
+// ones. It passes over the log at most once.
+func (e *Engine) compact(ctx context.Context) error {
+	for end := e.log.Landed(); ctx.Err() == nil; {
+		totals, err := e.store.Totals()
+		if err != nil {
+			return err
+		}
+		live := int64(0)
+		for _, t := range totals {
+			live += t.Bytes
+		}
+		if size, err := e.log.Size(); err != nil || size <= live+live/2+slack {
+			return err
+		}
+		if floor, err := e.compactStep(ctx, end); err != nil || floor == 0 || floor > end {
+			return err
+		}
+	}
+	return nil
+}
+
+// compactStep cuts off the start of the log, and returns where it then starts, or 0 if it cannot be cut.
+//
+//  1. Copy forward each row whose state is in that part.
+//  2. Destroy the keys of all that was deleted, since a replay will no longer say to.
+//  3. Copy the audit entries to AUDIT, which outlives the log.
+//  4. Commit a checkpoint of all else, and flush it to the projections.
+//  5. Only then remove the records.
+func (e *Engine) compactStep(ctx context.Context, end uint64) (cut uint64, err error) {
+	e.maintenance.Lock()
+	defer e.maintenance.Unlock()
+	if err := e.store.Applied(); err != nil {
+		return 0, err
+	}
+	from := projections.Look(e.store, func(s *event.Checkpoint) uint64 { return s.Floor })
+	for read, carried := 0, 0; read < stepBytes && carried < stepBytes/8 && cut <= end; from = cut {
+		next, err := e.log.NextCut(from)
+		if err != nil {
+			return 0, err
+		} else if next == 0 {
+			break
+		}
+		ids, size, err := e.bornBetween(ctx, from, next)
+		if err != nil {
+			return 0, err
+		}
+		copied, err := e.carry(ctx, ids, next)
+		if err != nil {
+			return 0, err
+		}
+		read, carried, cut = read+size, carried+copied, next
+	}
+	if cut == 0 {
+		return 0, nil
+	}
+	crash.At("compact.carried")
+	for _, step := range []func() error{
+		e.store.FlushedAll, e.store.Erase, func() error { return e.relay(ctx) }, func() error { return e.checkpoint(cut) }, e.store.FlushedAll,
+	} {
+		if err := step(); err != nil {
+			return 0, err
+		}
+	}
+	crash.At("compact.checkpoint")
+	defer crash.At("compact.truncated")
+	return cut, e.log.Truncate(cut)
+}
+
+// bornBetween returns the ids whose whole state some commit in a stretch of the log holds.
+func (e *Engine) bornBetween(ctx context.Context, from, before uint64) (ids []uint64, size int, err error) {
+	err = e.log.Scan(from, func(c *event.Commit) error {
+		if c.Seq >= before {
+			return eventlog.ErrStop
+		}
+		size += len(c.Payload)
+		for _, ev := range c.Events {
+			switch ev := ev.(type) {
+			case *event.Received:
+				ids = append(ids, ev.ID)
+			case *event.Carried:
+				ids = append(ids, ev.ID)
+			case *event.Restored:
+				ids = append(ids, ev.Message.ID)
+			}
+		}
+		return ctx.Err()
+	})
+	slices.Sort(ids)
+	return slices.Compact(ids), size, err
+}
+
+// carry copies forward, still sealed, those of the rows that were born before a record.
+func (e *Engine) carry(ctx context.Context, ids []uint64, before uint64) (copied int, err error) {
+	// Most are gone, and that can be seen without the lock.
+	rows, err := e.store.RowsByID(ids)
+	rows = slices.DeleteFunc(rows, func(r *projections.Row) bool { return r == nil || r.Born >= before })
+	for len(rows) > 0 && err == nil {
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		err = e.deciding(func() error {
+			var messages []*event.Message
+			var blobs [][]byte
+			for size := 0; len(rows) > 0 && size < carryBytes && len(messages) < 1000; rows = rows[1:] {
+				row, err := e.store.Row(rows[0].ID)
+				if err != nil {
+					return err
+				} else if row == nil {
+					continue
+				}
+				m := row.Message
+				m.Deliveries, messages = slices.Clone(m.Deliveries), append(messages, &m)
+				for b := range m.Blobs() {
+					sealed, err := e.log.Read(*b)
+					if err != nil {
+						return err
+					}
+					blobs, size, copied = append(blobs, sealed), size+len(sealed), copied+len(sealed)
+				}
+			}
+			return e.commitCarried(messages, blobs)
+		})
+	}
+	return copied, err
+}
+
+// commitCarried commits messages with the bytes of their blobs, in order. A
+// blob that several deliveries share is written once.
+func (e *Engine) commitCarried(messages []*event.Message, blobs [][]byte) error {
+	return e.log.Commit(func(tx eventlog.Tx) error {
+		moved := map[event.Blob]event.Blob{}
+		for _, m := range messages {
+			for b := range m.Blobs() {
+				if _, ok := moved[*b]; !ok {
+					moved[*b] = tx.Copy(blobs[0])
+				}
+				*b, blobs = moved[*b], blobs[1:]
+			}
+			tx.Add((*event.Carried)(m))
+		}
+		return nil
+	})
+}
+
+func (e *Engine) checkpoint(floor uint64) error {
+	// Alone, so that no event lands between the state being read and the checkpoint that will replace it.
+	return e.log.CommitAlone(func(tx eventlog.Tx) error {
+		if err := e.store.Applied(); err != nil {
+			return err
+		}
+		state := e.store.State()
+		state.Floor = floor
+		tx.Add(&state)
+		return nil
+	})
+}

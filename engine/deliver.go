@@ -1,0 +1,233 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"ebb/engine/config"
+	"ebb/engine/connector"
+	"ebb/eventlog/event"
+	"ebb/projections"
+)
+
+const (
+	// queuePage is how many places a worker reads at a time: the backlog itself stays on disk.
+	queuePage = 1024
+	// windowBytes ends a window of large messages early.
+	windowBytes = 16 << 20
+)
+
+// worker delivers one destination's queue, in order.
+type worker struct {
+	c           *channel
+	settings    config.Destination
+	destination connector.Destination
+
+	finish, halt context.CancelFunc
+	// last is closed to make the worker stop once it has nothing to send, or at its first failure.
+	last <-chan struct{}
+	done chan struct{}
+
+	after  projections.Place // all up to here is settled
+	places []projections.Place
+}
+
+// job is a delivery that is about to be sent.
+type job struct {
+	row      *projections.Row
+	delivery *event.Delivery
+	body     []byte
+}
+
+func (c *channel) startWorker(settings config.Destination, last <-chan struct{}) (*worker, error) {
+	destination, err := c.openDestination(settings)
+	if err != nil {
+		return nil, err
+	}
+	w := &worker{c: c, settings: settings, destination: destination, last: last, done: make(chan struct{})}
+	sending, halt := context.WithCancel(context.Background())
+	working, finish := context.WithCancel(sending)
+	w.halt, w.finish = halt, finish
+	go func() {
+		defer close(w.done)
+		defer destination.Close()
+		defer halt()
+		w.run(working, sending)
+	}()
+	return w, nil
+}
+
+// run takes up work until working ends. A send is abandoned only when sending does.
+func (w *worker) run(working, sending context.Context) {
+	changed, stop := w.c.e.store.Watch(w.c.name, w.settings.Name)
+	defer stop()
+	for lastPass := false; working.Err() == nil; {
+		jobs, err := w.next()
+		var wait time.Duration
+		if err == nil && len(jobs) > 0 {
+			if wait, err = w.send(sending, jobs); wait == 0 && err == nil {
+				continue
+			}
+		}
+		if err != nil && sending.Err() == nil {
+			w.c.e.raise(alarmDelivery, w.c.name, "destination "+w.settings.Name+" cannot go on: "+err.Error())
+			wait, w.after, w.places = time.Second, projections.Place{}, nil
+		}
+		if wait > 0 && w.last != nil || lastPass {
+			return
+		}
+		if wait > 0 {
+			w.backOff(working, changed, wait)
+			continue
+		}
+		select {
+		case <-changed:
+		case <-w.last:
+			lastPass = true
+		case <-working.Done():
+		}
+	}
+}
+
+// backOff waits to try again, unless the delivery that failed is cleared or deleted meanwhile.
+func (w *worker) backOff(ctx context.Context, changed <-chan struct{}, wait time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		}
+		if len(w.places) > 0 {
+			if row, err := w.c.e.store.Row(w.places[0].ID); err == nil && !isPending(w.delivery(row, w.places[0])) {
+				return
+			}
+		}
+	}
+}
+
+func (w *worker) delivery(row *projections.Row, at projections.Place) *event.Delivery {
+	if row == nil {
+		return nil
+	}
+	return row.Delivery(w.settings.Name, at.N)
+}
+
+func isPending(d *event.Delivery) bool { return d != nil && !d.Replaced && d.Status == event.Pending }
+
+// next returns the window at the head of the queue: none if that is empty or blocked.
+func (w *worker) next() (jobs []job, err error) {
+	store, size := w.c.e.store, 0
+	var content *projections.Content
+	for len(jobs) < w.destination.Window() && size < windowBytes {
+		if len(w.places) == len(jobs) {
+			if len(jobs) > 0 {
+				break
+			}
+			if w.places, err = store.Queue(w.c.name, w.settings.Name, w.after, queuePage); err != nil || len(w.places) == 0 {
+				return nil, err
+			}
+		}
+		at := w.places[len(jobs)]
+		row, err := store.Row(at.ID)
+		if err != nil {
+			return nil, err
+		}
+		d := w.delivery(row, at)
+		var body []byte
+		if isPending(d) {
+			if len(jobs) == 0 || jobs[len(jobs)-1].row.ID != row.ID {
+				content = store.Content(row)
+			}
+			body, err = content.Output(d)
+		}
+		switch {
+		case isPending(d) && err == nil:
+			jobs, size = append(jobs, job{row, d, body}), size+len(body)
+		case len(jobs) > 0:
+			return jobs, nil
+		case err != nil && !errors.Is(err, projections.ErrGone):
+			return nil, err
+		case d != nil && d.Blocking:
+			w.places = nil
+			return nil, nil
+		case d != nil && d.Replaced:
+			// Its replay may have taken its place in the order, which this page does not show.
+			if w.places, err = nil, store.Flushed(); err != nil {
+				return nil, err
+			}
+		default:
+			w.pass(1)
+		}
+	}
+	return jobs, nil
+}
+
+func (w *worker) pass(n int) {
+	if n > 0 {
+		w.after, w.places = w.places[n-1], w.places[n:]
+	}
+}
+
+// send tries one window, and returns how long to wait before the next.
+func (w *worker) send(ctx context.Context, jobs []job) (wait time.Duration, err error) {
+	if w.settings.HoldOnReject && w.settings.File == nil {
+		jobs = jobs[:1] // what is sent behind a rejected message cannot be held back
+	}
+	deliveries := make([]connector.Delivery, len(jobs))
+	for i, j := range jobs {
+		deliveries[i] = connector.Delivery{Message: j.row.ID, N: j.delivery.N, Generation: j.delivery.Replays + 1, Body: j.body}
+	}
+	err = w.destination.Send(ctx, deliveries, func(outcomes []connector.Outcome) error {
+		attempts := w.judge(jobs, outcomes)
+		if err := w.c.complete(attempts); err != nil {
+			return err
+		}
+		settled := 0
+		for _, a := range attempts {
+			if a.Status == event.Pending {
+				wait = w.retryAfter(a.count)
+				w.c.e.Log.Warn("delivery-failed", "channel", w.c.name, "destination", w.settings.Name, "message", a.ID, "attempts", a.count, "code", a.Code, "retry", wait)
+			} else if !a.Blocking {
+				settled++
+			}
+		}
+		if w.pass(settled); settled == len(jobs) {
+			return nil
+		}
+		return w.c.e.store.Applied() // the row is read again, and must show this attempt
+	})
+	if err == nil {
+		w.c.e.raise(alarmDelivery, w.c.name, "")
+	}
+	return wait, err
+}
+
+// judge turns what the destination said into attempts, by its retry settings.
+func (w *worker) judge(jobs []job, outcomes []connector.Outcome) (attempts []attempt) {
+	for i, outcome := range outcomes {
+		if outcome.Status == connector.NotTried {
+			break
+		}
+		d := jobs[i].delivery
+		a := attempt{row: jobs[i].row, count: d.Attempts + 1, text: outcome.Text}
+		a.Attempted = event.Attempted{ID: a.row.ID, Destination: d.Destination, N: d.N, Status: event.Pending, Code: outcome.Code}
+		if outcome.Status == connector.Delivered {
+			a.Status, a.Code, a.text = event.Delivered, "", ""
+		} else if outcome.Status == connector.Rejected || w.settings.MaxAttempts > 0 && a.count >= w.settings.MaxAttempts {
+			a.Status, a.Blocking = event.Failed, w.settings.HoldOnReject
+		}
+		attempts = append(attempts, a)
+	}
+	return attempts
+}
+
+func (w *worker) retryAfter(attempts int) time.Duration {
+	wait := w.settings.Retry.Initial
+	for ; attempts > 1 && wait < w.settings.Retry.Max; attempts-- {
+		wait *= 2
+	}
+	return min(wait, w.settings.Retry.Max)
+}

@@ -1,0 +1,61 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"ebb/engine/admin"
+	"ebb/engine/config"
+	"ebb/engine/script"
+	"ebb/eventlog"
+	"ebb/eventlog/event"
+	"ebb/eventlog/keys"
+)
+
+// Codes that several actions give.
+const (
+	codeNotFound       = "not-found"
+	codeContentDropped = "content-dropped"
+	codeNoChannel      = "no-channel"
+	codeHeld           = "held"
+)
+
+// explain gives a fault of the store the code and the hint that an operator needs.
+func explain(err error) error {
+	if missing, ok := errors.AsType[*keys.MissingMasterError](err); ok {
+		return &config.Error{
+			File: "ebb.yaml", Code: "KEY_MISSING", Message: missing.Error(),
+			Hint: "put that key back under encryption.keys; `ebb rekey` says when it is no longer needed",
+		}
+	}
+	if errors.Is(err, event.ErrNewer) {
+		return admin.Errorf(admin.Refused, "store-newer", "%v", err).WithHint("use the release that wrote it, or a later one; nothing was changed")
+	}
+	if _, ok := errors.AsType[*eventlog.DamageError](err); ok {
+		return admin.Errorf(admin.Failed, "damaged", "%v", err).
+			WithHint("run `ebb check` to see all of it, then restore a backup, or run `ebb salvage` to save what is whole")
+	}
+	if keys.IsLost(err) {
+		return admin.Errorf(admin.Failed, "damaged", "%v", err).WithHint("put back the keys folder, or restore a backup")
+	}
+	return err
+}
+
+// scriptError makes a script that does not load a fault in the project's files.
+// No message is involved yet, so its full text is safe.
+func scriptError(p *config.Project, path string, err error) error {
+	fault := &config.Error{File: relative(p, path), Code: config.CodeInvalid, Message: err.Error()}
+	if e, ok := errors.AsType[*script.Error](err); ok {
+		fault.Message = e.Full()
+	}
+	return fault
+}
+
+func noSuchChannel(name string) error {
+	return admin.Errorf(admin.NotFound, codeNoChannel, "there is no channel %q", name).WithHint("`ebb status` lists the channels")
+}
+
+func noSuchMessage(id uint64) *admin.Error {
+	return admin.Errorf(admin.NotFound, codeNotFound, "there is no message %d", id).
+		WithHint(fmt.Sprintf("if it was deleted, `ebb audit --message %d` says when", id))
+}

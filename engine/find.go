@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"unicode/utf8"
+
+	"ebb/engine/admin"
+	"ebb/eventlog/event"
+	"ebb/projections"
+)
+
+// matches tests one row against the selector and the caller's reach.
+func (q *query) matches(row *projections.Row) (bool, error) {
+	if q.Message != 0 && row.ID != q.Message || q.Tenant != "" && row.Tenant != q.tenant ||
+		q.filter.Channels != nil && !slices.Contains(q.filter.Channels, row.Channel) || q.tenants != nil && !slices.Contains(q.tenants, row.Tenant) {
+		return false, nil
+	}
+	var unindexed []event.Term
+	for i, t := range q.Where {
+		switch d := q.defined[row.Channel]; {
+		// The key and the tenant outlive content, so they are found even once it is dropped.
+		case d.Key == t.Field && row.Key == q.e.store.Tags.Key(row.Channel, t.Value):
+		case d.Tenant == t.Field && row.Dropped != 0 && row.Tenant == q.e.tenantTag(t.Value):
+		case slices.Contains(row.Tags, q.tags[i]):
+		case slices.Contains(d.Index, t.Field):
+			return false, nil
+		default:
+			unindexed = append(unindexed, t)
+		}
+	}
+	if unindexed != nil {
+		if fields, err := q.e.store.Fields(row); err != nil || !fields.Satisfy(unindexed) {
+			return false, unlessGone(err)
+		}
+	}
+	if q.text == nil {
+		return true, nil
+	}
+	found, err := q.contains(row)
+	return found, unlessGone(err)
+}
+
+func unlessGone(err error) error {
+	if errors.Is(err, projections.ErrGone) {
+		return nil
+	}
+	return err
+}
+
+// contains looks for the text, in any case, in a message's body and outputs.
+func (q *query) contains(row *projections.Row) (bool, error) {
+	content := q.e.store.Content(row)
+	body, err := content.Body()
+	if err != nil {
+		return false, err
+	}
+	outputs, err := content.Outputs()
+	return slices.ContainsFunc(append(outputs, body), func(part []byte) bool {
+		if !utf8.Valid(part) {
+			part = []byte(text(row.Format, q.e.charset(row.Channel), part))
+		}
+		return bytes.Contains(bytes.ToLower(part), q.text)
+	}), err
+}
+
+// scans reports whether the filter alone does not decide, so that rows must be looked at one by one.
+func (q *query) scans() bool {
+	return q.text != nil || q.tenants != nil || q.Message != 0 || len(q.Where) > 0
+}
+
+// rows yields the rows that match, as of now.
+func (q *query) rows(ctx context.Context, progress admin.ProgressFunc) iter.Seq2[*projections.Row, error] {
+	return func(yield func(*projections.Row, error) bool) {
+		if err := q.e.store.Flushed(); err != nil {
+			yield(nil, err)
+			return
+		}
+		candidates := q.e.store.Rows(q.filter)
+		if q.Message != 0 {
+			candidates = func(yield func(*projections.Row, error) bool) {
+				if row, err := q.e.store.Row(q.Message); row != nil || err != nil {
+					yield(row, err)
+				}
+			}
+		}
+		seen := int64(0)
+		for row, err := range candidates {
+			ok := false
+			if seen++; err == nil && seen%1024 == 0 {
+				progress("searching", seen, 0)
+				err = ctx.Err()
+			}
+			if err == nil {
+				ok, err = q.matches(row)
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			} else if ok && !yield(row, nil) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"ebb/engine/admin"
+	"ebb/engine/config"
+	"ebb/engine/field"
+	"ebb/engine/hl7"
+	"ebb/eventlog/event"
+)
+
+// fixtureTime is ctx.received in every fixture, so that expected outputs stay the same.
+var fixtureTime = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// Fixtures runs each NAME.ext in the channels' fixtures folders against
+// NAME.expected.ext, or with update writes that. It touches no stored data.
+func Fixtures(ctx context.Context, dir string, channels []string, update bool) (result admin.FixturesResult, err error) {
+	p, err := config.Load(dir)
+	if err != nil {
+		return result, err
+	}
+	for _, name := range channels {
+		if p.Channel(name) == nil {
+			return result, noSuchChannel(name)
+		}
+	}
+	for _, c := range p.Channels {
+		folder := filepath.Join(c.Dir, "fixtures")
+		files, err := os.ReadDir(folder)
+		if errors.Is(err, os.ErrNotExist) || len(channels) > 0 && !slices.Contains(channels, c.Name) {
+			continue
+		} else if err != nil {
+			return result, err
+		}
+		t, err := newTrial(p, c)
+		if err != nil {
+			return result, err
+		}
+		for _, file := range files {
+			extension := filepath.Ext(file.Name())
+			name := strings.TrimSuffix(file.Name(), extension)
+			if file.IsDir() || name == "" || name[0] == '.' || extension == ".md" || extension == ".expected" || strings.HasSuffix(name, ".expected") {
+				continue
+			}
+			f := admin.Fixture{Channel: c.Name, Name: name}
+			if err := t.fixture(&f, filepath.Join(folder, file.Name()), filepath.Join(folder, name+".expected"+extension), update); err != nil {
+				f.Status, f.Error = "failed", err.Error()
+			}
+			*map[string]*int{"passed": &result.Passed, "failed": &result.Failed, "updated": &result.Updated}[f.Status]++
+			result.Fixtures = append(result.Fixtures, f)
+		}
+	}
+	return result, ctx.Err()
+}
+
+func (t *trial) fixture(f *admin.Fixture, inputPath, expectedPath string, update bool) error {
+	inputs, err := t.split(inputPath)
+	if err != nil {
+		return err
+	}
+	var outputs [][]byte
+	for _, body := range inputs {
+		g := t.run(body, fixtureTime)
+		if failures := strings.Join(append(g.errors, g.failure.text), ""); failures != "" {
+			return errors.New(failures)
+		}
+		if outputs = append(outputs, t.outputs(&g)...); t.pipeline.transform == nil && len(t.pipeline.branches) == 0 {
+			outputs = append(outputs, body)
+		}
+	}
+	expected, err := t.split(expectedPath)
+	switch want, got := t.lines(expected), t.lines(outputs); {
+	case err == nil && want == got:
+		f.Status = "passed"
+	case update:
+		f.Status = "updated"
+		return os.WriteFile(expectedPath, t.file(outputs), 0o644)
+	case errors.Is(err, os.ErrNotExist):
+		return errors.New("there is no " + filepath.Base(expectedPath) + "; `ebb test --update` writes it")
+	case err != nil:
+		return err
+	default:
+		f.Status, f.Diff = "failed", diff("expected", "actual", want, got)
+	}
+	return nil
+}
+
+func (t *trial) split(path string) (bodies [][]byte, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	for body, err := range field.Split(t.format.String(), file, 0, nil) {
+		if bodies = append(bodies, body); err != nil {
+			return nil, err
+		}
+	}
+	return bodies, nil
+}
+
+// file writes outputs as a file that an editor can show, and that splits into them again.
+func (t *trial) file(outputs [][]byte) []byte {
+	if t.format != event.HL7 {
+		return []byte(t.lines(outputs))
+	}
+	var all []byte
+	for _, output := range outputs {
+		all = append(all, bytes.ReplaceAll(hl7.WithCR(output), []byte("\r"), []byte("\n"))...)
+	}
+	return all
+}

@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"ebb/engine/admin"
+	"ebb/engine/connector"
+	"ebb/engine/field"
+	"ebb/eventlog/event"
+)
+
+// A body that is sent as a file is stored this much at a time.
+const (
+	sendMessages = 2000
+	sendBytes    = 4 << 20
+)
+
+// Send implements admin.Service.
+func (e *Engine) Send(ctx context.Context, caller admin.Caller, req admin.SendRequest) (result admin.SendResult, err error) {
+	c, err := e.namedChannel(ctx, req.Channel)
+	if err != nil {
+		return result, err
+	}
+	in := intake{Batch: connector.Batch{Strict: !req.AsFile, IdempotencyKey: req.IdempotencyKey}, caller: caller}
+	size, position := 0, 0
+	store := func() error {
+		r, err := c.receive(ctx, in)
+		if err != nil {
+			return err
+		}
+		result.IDs, result.Repeated = append(result.IDs, r.ids...), r.repeated
+		for i := range r.arrivals {
+			if a := &r.arrivals[i]; a.outcome == event.Failed && !r.repeated {
+				result.Failed = append(result.Failed, admin.Fault{ID: a.id, Code: a.failure.code, Message: a.failure.summary})
+			}
+		}
+		caller.Progress("sending", int64(len(result.IDs)), 0)
+		in.Messages, size = nil, 0
+		return nil
+	}
+	note := func(text string) { result.Notes = append(result.Notes, text) }
+	for body, err := range field.Split(c.settings().Format, req.Body, e.project().Limits.MaxMessage, note) {
+		position++
+		_, tooLarge := errors.AsType[*field.TooLargeError](err)
+		_, badRecord := errors.AsType[*field.RecordError](err)
+		switch {
+		case tooLarge && req.AsFile:
+			result.Refused = append(result.Refused, admin.Fault{ID: uint64(position), Code: admin.CodeTooLarge, Message: err.Error()})
+			continue
+		case tooLarge:
+			return result, admin.Errorf(admin.TooLarge, admin.CodeTooLarge, "%v", err).WithHint("raise limits.maxMessage, or send less")
+		case badRecord && !req.AsFile:
+			return result, admin.Errorf(admin.Usage, codeUnparsed, "%v", err).WithHint("mend it and send the request again: nothing of it was stored")
+		case err != nil && !badRecord:
+			return result, stoppedAfter(len(result.IDs), err)
+		}
+		in.Messages, size = append(in.Messages, body), size+len(body)
+		if req.AsFile && req.IdempotencyKey == "" && (len(in.Messages) == sendMessages || size >= sendBytes) {
+			if err := store(); err != nil {
+				return result, stoppedAfter(len(result.IDs), err)
+			}
+		}
+	}
+	if position == 0 {
+		return result, admin.Errorf(admin.Usage, "empty", "there is no message in what was sent").WithHint("check that the file or the request body is not empty")
+	}
+	if len(in.Messages) > 0 {
+		err = stoppedAfter(len(result.IDs), store())
+	}
+	return result, err
+}
+
+// stoppedAfter tells the sender of a file how much of it is stored.
+func stoppedAfter(stored int, err error) error {
+	if err == nil || stored == 0 {
+		return err
+	}
+	fault := admin.AsError(err)
+	return admin.Errorf(fault.Kind, fault.Code, "%s; the first %d messages were stored", fault.Message, stored).WithHint(fault.Hint)
+}

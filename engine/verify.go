@@ -1,0 +1,130 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"ebb/engine/admin"
+	"ebb/eventlog/audit"
+	"ebb/eventlog/event"
+	"ebb/projections"
+)
+
+const (
+	maxDifferences = 1000
+	// maxDiffed is the size above which outputs are only said to differ.
+	maxDiffed = 256 << 10
+)
+
+// Verify implements admin.Service.
+func (e *Engine) Verify(ctx context.Context, caller admin.Caller, req admin.VerifyRequest) (result admin.VerifyResult, err error) {
+	q, err := e.searchQuery(ctx, caller, req.Filter, audit.Verify)
+	if err != nil {
+		return result, err
+	}
+	// The files on disk, not those that run: the point is to try an edit before it is reloaded.
+	today, err := loadProject(e.opened.Dir)
+	if err != nil {
+		return result, err
+	}
+	named := action{e: e, caller: caller, targets: admin.Targets{IDs: req.IDs}, refused: map[refusal]audit.Ranges{}}
+	rows, trials := named.named(), map[string]*trial{}
+	if len(req.IDs) == 0 {
+		rows = q.rows(ctx, caller.Progress)
+	}
+	errEnough := errors.New("enough")
+	err = inBatches(ctx, rows, func(rows []*projections.Row) error {
+		if req.Limit > 0 {
+			rows = rows[:min(len(rows), req.Limit-result.Checked-result.Skipped)]
+		}
+		if err := e.auditReading(caller, audit.Verify, rows); err != nil {
+			return err
+		}
+		for _, row := range rows {
+			if settings := today.Channel(row.Channel); settings != nil && trials[row.Channel] == nil {
+				if trials[row.Channel], err = newTrial(today.Project, settings); err != nil {
+					return err
+				}
+			}
+			if err := e.verifyRow(trials[row.Channel], row, &result); err != nil {
+				return err
+			}
+		}
+		if caller.Progress("verifying", int64(result.Checked), 0); req.Limit > 0 && result.Checked+result.Skipped == req.Limit {
+			return errEnough
+		}
+		return nil
+	})
+	if missing := named.result.Refused; err == nil && len(missing) > 0 {
+		err = e.refuse(entry(caller, audit.Verify, "", nil), noSuchMessage(missing[0].ID))
+	} else if errors.Is(err, errEnough) {
+		err = nil
+	}
+	return result, explain(err)
+}
+
+// auditReading writes, before their content is read, an entry for each channel's rows.
+func (e *Engine) auditReading(caller admin.Caller, action audit.Action, rows []*projections.Row) error {
+	byChannel := map[string][]uint64{}
+	for _, row := range rows {
+		byChannel[row.Channel] = append(byChannel[row.Channel], row.ID)
+	}
+	for channel, ids := range byChannel {
+		if err := e.record(about(entry(caller, action, channel, nil), audit.RangesOf(ids...))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Engine) verifyRow(t *trial, row *projections.Row, result *admin.VerifyResult) error {
+	content := e.store.Content(row)
+	body, err := content.Body()
+	if t == nil || err != nil {
+		result.Skipped++
+		return unlessGone(err)
+	}
+	stored, err := content.Outputs()
+	if err != nil {
+		result.Skipped++
+		return unlessGone(err)
+	}
+	g := t.run(body, projections.Time(row.Received))
+	before, now := outcomeText(row.Code != "", row.Outcome == event.Filtered, len(stored)), outcomeText(g.outcome == event.Failed, g.outcome == event.Filtered, len(t.outputs(&g)))
+	if result.Checked++; before == now && slices.EqualFunc(stored, t.outputs(&g), bytes.Equal) {
+		result.Same++
+		return nil
+	}
+	if result.Different++; len(result.Differences) < maxDifferences {
+		d := admin.Difference{ID: row.ID, Channel: row.Channel, Summary: "the output differs"}
+		if before != now {
+			d.Summary = strings.TrimSuffix(fmt.Sprintf("was %s, would be %s: %s", before, now, g.failure.summary), ": ")
+		}
+		d.Diff = diff("stored", "today", t.lines(stored), t.lines(t.outputs(&g)))
+		result.Differences = append(result.Differences, d)
+	}
+	return nil
+}
+
+func outcomeText(failed, filtered bool, outputs int) string {
+	switch {
+	case failed:
+		return "failed"
+	case filtered:
+		return "filtered"
+	}
+	return fmt.Sprintf("%d output(s)", outputs)
+}
+
+func diff(oldName, newName, old, now string) string {
+	if len(old)+len(now) > maxDiffed {
+		return ""
+	}
+	return udiff.Unified(oldName, newName, old, now)
+}
