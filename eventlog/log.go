@@ -60,6 +60,8 @@ type Options struct {
 	Ring keys.Ring
 	Log  *slog.Logger
 	Now  func() time.Time
+	// Cluster, if set, keeps the log and its keys in place of Dir.
+	Cluster *Cluster
 }
 
 // Log is an open data folder.
@@ -93,7 +95,7 @@ type Head struct {
 }
 
 // Open locks a data folder, making it if need be, and checks it. It can then
-// be read; it takes commits after Resume.
+// be read; it takes commits after Follow and Resume.
 func Open(options Options) (_ *Log, err error) {
 	l := &Log{options: options}
 	l.room.L = &l.mu
@@ -105,29 +107,46 @@ func Open(options Options) (_ *Log, err error) {
 			l.folder.unlock()
 		}
 	}()
-	shelf := keys.Folder(l.folder.path(keysDir))
-	if l.Keys, err = keys.Open(shelf, options.Ring); err != nil {
+	if err := l.folder.belongs(options.Cluster); err != nil {
 		return nil, err
 	}
-	local := newEmbedded(l.folder.path(logDir), options.Log)
+	open := l.openEmbedded
+	if options.Cluster != nil {
+		open = l.openCluster
+	}
+	if err := open(); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Log) openEmbedded() (err error) {
+	shelf := keys.Folder(l.folder.path(keysDir))
+	if l.Keys, err = keys.Open(shelf, l.options.Ring); err != nil {
+		return err
+	}
+	local := newEmbedded(l.folder.path(logDir), l.options.Log)
 	l.streams = local
 	if l.TornTail, err = local.guard(l.folder); err != nil {
-		return nil, err
+		return err
 	}
 	last, err := local.last(eventStream)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if l.Root, err = l.Keys.Root(last == 0); err != nil {
-		return nil, err
+		return err
 	}
-	return l, shelf.Tidy()
+	return shelf.Tidy()
 }
 
 // Resume starts taking commits, given the head that a replay of the whole log
 // arrived at. follow is called with each commit, in order, once it is durable
 // and before its callers return.
 func (l *Log) Resume(head Head, follow func(*event.Commit)) error {
+	if c, ok := l.streams.(*cluster); ok && !c.lease.active.Load() {
+		return ErrStandby
+	}
 	// The parts of a commit that a stop cut short still lengthen the chain.
 	end, err := l.Replay(head.Position, func(*event.Commit) error { return errors.New("the head is not the end of the log") })
 	if err != nil {
@@ -163,7 +182,13 @@ func (l *Log) Bounds() (first, last uint64, err error) {
 }
 
 // Unclean reports whether the last process to use the folder did not close it.
-func (l *Log) Unclean() bool { return l.folder.stop == nil }
+// On a cluster it speaks of the last active node, once Follow has returned.
+func (l *Log) Unclean() bool {
+	if c, ok := l.streams.(*cluster); ok {
+		return c.lease.unclean
+	}
+	return l.folder.stop == nil
+}
 
 // Size returns the bytes that EVENTS takes.
 func (l *Log) Size() (int64, error) { return l.streams.size(eventStream) }
@@ -175,7 +200,8 @@ func (l *Log) NextCut(seq uint64) (uint64, error) { return l.streams.nextCut(seq
 // Truncate removes the records before one that NextCut gave.
 func (l *Log) Truncate(before uint64) error { return l.streams.purge(eventStream, before) }
 
-// Close finishes the commits that are waiting and unlocks the folder.
+// Close finishes the commits that are waiting, releases the lease if there is
+// one, and unlocks the folder.
 func (l *Log) Close() error {
 	defer l.folder.unlock()
 	if l.done == nil {
@@ -189,6 +215,9 @@ func (l *Log) Close() error {
 	l.mu.Unlock()
 	<-l.done
 	l.Keys.Close()
+	if c, ok := l.streams.(*cluster); ok && broken == nil {
+		return c.leave(true)
+	}
 	if err := errors.Join(broken, l.streams.close()); err != nil {
 		return fmt.Errorf("closing the log: %w", err)
 	}

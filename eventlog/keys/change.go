@@ -110,11 +110,12 @@ func (s *Store) Destroy(erasures []Erasure) (err error) {
 		erasures = erasures[n:]
 		crash.At("keys.destroyed")
 	}
-	return err
+	return errors.Join(err, s.forget())
 }
 
 // Discard destroys every key from slot to the end of its range. After an
-// unclean stop, those may have sealed a commit that never landed.
+// unclean stop, those may have sealed a commit that never landed. A Remote
+// forgets them in its own time, so that a failover does not wait for it.
 func (s *Store) Discard(slot uint64) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
@@ -155,7 +156,7 @@ func (s *Store) Rewrap(ctx context.Context, progress func(done, total int)) (rew
 		}
 		progress(i+1, len(numbers))
 	}
-	return rewritten, nil
+	return rewritten, s.forget()
 }
 
 func (s *Store) rewrap(number uint64) (bool, error) {

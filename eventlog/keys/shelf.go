@@ -13,7 +13,7 @@ import (
 )
 
 // Shelf is where key files lie. Each change is durable when it returns, and
-// the bytes that it replaced can no longer be read.
+// the bytes that it replaced can no longer be read (but see Remote).
 type Shelf interface {
 	// List returns the files' numbers in order.
 	List() ([]uint64, error)

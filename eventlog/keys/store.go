@@ -55,14 +55,14 @@ func (s *Store) Use(ring Ring) error {
 // masters returns one header for each master key in use. A damaged header is
 // passed over here, and named when one of its keys is asked for.
 func (s *Store) masters() (map[string]header, error) {
-	numbers, err := s.shelf.List()
+	numbers, err := s.samples()
 	if err != nil {
 		return nil, err
 	}
 	found := map[string]header{}
 	for _, number := range numbers {
 		data, err := s.shelf.Header(number)
-		if err != nil {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 		if h, err := parseHeader(number, data); err == nil {

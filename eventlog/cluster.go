@@ -1,0 +1,182 @@
+package eventlog
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Cluster is an existing JetStream cluster to keep the log and its keys on.
+type Cluster struct {
+	URLs []string
+	// Credentials is the path of a NATS credentials file, or "".
+	Credentials string
+	// TLS is nil for plain TCP.
+	TLS      *tls.Config
+	Replicas int
+	// Name tells engines on one cluster apart. Nodes of one engine share it.
+	Name string
+}
+
+const (
+	// outage is how long the cluster may stay silent. It spans two elections, of up to 9 s each.
+	outage = 20 * time.Second
+	// A request that went to a server which has died is only noticed by waiting.
+	quickRequest = time.Second
+	slowRequest  = 3 * time.Second
+	retryPause   = 50 * time.Millisecond
+)
+
+// ErrUnreachable means that the cluster gave no answer, or had no majority, for too long.
+var ErrUnreachable = errors.New("the NATS cluster is not answering")
+
+// link is a connection to a cluster, and the names that one engine has on it.
+type link struct {
+	Cluster
+	log  *slog.Logger
+	conn *nats.Conn
+	js   jetstream.JetStream
+}
+
+func (c *Cluster) dial(urls string, more ...nats.Option) (*nats.Conn, error) {
+	options := append(more, nats.Name("ebb "+c.Name), nats.Timeout(slowRequest))
+	if c.Credentials != "" {
+		options = append(options, nats.UserCredentials(c.Credentials))
+	}
+	if c.TLS != nil {
+		options = append(options, nats.Secure(c.TLS))
+	}
+	return nats.Connect(urls, options...)
+}
+
+func connect(c Cluster, log *slog.Logger) (*link, error) {
+	conn, err := c.dial(strings.Join(c.URLs, ","),
+		nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(200*time.Millisecond),
+		nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
+		// A request is sent again by its caller, or not at all.
+		nats.ReconnectBufSize(-1),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("nats", "error", err) }))
+	if err != nil {
+		return nil, fmt.Errorf("connecting to the NATS cluster of log.urls: %w", err)
+	}
+	js, _ := jetstream.New(conn) // fails only on a bad option
+	return &link{c, log, conn, js}, nil
+}
+
+// stream returns the cluster's name for one of this engine's streams.
+func (k *link) stream(name string) string { return k.Name + "_" + name }
+
+// subject puts this engine's name in place of the "ebb" that a subject starts with.
+func (k *link) subject(subject string) string { return k.Name + strings.TrimPrefix(subject, "ebb") }
+
+// final marks an error that trying again cannot cure.
+type final struct{ error }
+
+// retry calls do, each time for at most timeout, until it succeeds, returns a
+// final error, or an outage has passed.
+func (k *link) retry(ctx context.Context, timeout time.Duration, do func(context.Context) error) error {
+	for start := time.Now(); ; {
+		once, cancel := context.WithTimeout(ctx, timeout)
+		err := do(once)
+		cancel()
+		if f, ok := errors.AsType[final](err); ok {
+			return f.error
+		}
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case k.conn.IsClosed() || time.Since(start) > outage:
+			return fmt.Errorf("%w: %w", ErrUnreachable, err)
+		}
+		time.Sleep(retryPause)
+	}
+}
+
+// Codes of the server's errors that nats.go has no name for.
+const (
+	codeAccountFull    = 10002
+	codeServerFull     = 10023
+	codeNoStorage      = 10047
+	codeBadConfig      = 10052
+	codeTooLarge       = 10054
+	codeSubjectOverlap = 10065
+	codeNotClustered   = 10074
+	codeTooManyStreams = 10027
+	codeNeedsMaxBytes  = 10113
+)
+
+// refusal reports whether the server turned a request down, so that it had no effect.
+func refusal(err error) bool {
+	api, ok := errors.AsType[*jetstream.APIError](err)
+	if !ok {
+		return errors.Is(err, nats.ErrMaxPayload)
+	}
+	switch api.ErrorCode {
+	case codeAccountFull, codeServerFull, codeNoStorage, codeBadConfig, codeTooLarge, codeSubjectOverlap, codeNotClustered,
+		codeTooManyStreams, codeNeedsMaxBytes, jetstream.JSErrCodeJetStreamNotEnabledForAccount:
+		return true
+	}
+	return false
+}
+
+// open returns a stream as its leader describes it.
+func (k *link) open(ctx context.Context, name string) (jetstream.Stream, error) {
+	stream, err := k.js.Stream(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	// With no leader any replica answers, however far behind it is.
+	if group := stream.CachedInfo().Cluster; group != nil && group.Leader == "" {
+		return nil, fmt.Errorf("stream %s has no leader", name)
+	}
+	return stream, nil
+}
+
+func (k *link) info(name string) (info *jetstream.StreamInfo, err error) {
+	err = k.retry(context.Background(), quickRequest, func(ctx context.Context) error {
+		stream, err := k.open(ctx, name)
+		if err == nil {
+			info = stream.CachedInfo()
+		}
+		return err
+	})
+	return info, err
+}
+
+// create makes a stream, unless it is there. Two nodes may do so at once.
+func (k *link) create(config jetstream.StreamConfig) (info *jetstream.StreamInfo, err error) {
+	err = k.retry(context.Background(), slowRequest, func(ctx context.Context) error {
+		stream, err := k.js.CreateStream(ctx, config)
+		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			stream, err = k.open(ctx, config.Name)
+		}
+		if err == nil {
+			info = stream.CachedInfo()
+		} else if refusal(err) {
+			return final{err}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("creating stream %s with log.replicas: %d: %w", config.Name, config.Replicas, err)
+	}
+	return info, nil
+}
+
+func (k *link) remove(name string) error {
+	return k.retry(context.Background(), slowRequest, func(ctx context.Context) error {
+		if err := k.js.DeleteStream(ctx, name); !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return err
+		}
+		return nil
+	})
+}

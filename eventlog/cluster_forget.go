@@ -1,0 +1,211 @@
+package eventlog
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"ebb/eventlog/crash"
+)
+
+const (
+	// tendEvery is how often the active node goes on with an erasure that is pending.
+	tendEvery = 2 * time.Second
+	// witnessWait is how long a server that seems to be up gets to show that it is.
+	witnessWait = 2 * time.Second
+	maxReplicas = 5
+)
+
+// passingStream describes a stream that lasts for one seal. Its name is new
+// each time, so that a deletion which comes late can meet no other stream.
+func (s *streamShelf) passingStream(kind string, number uint64) jetstream.StreamConfig {
+	name := fmt.Sprintf("%d_%s", number, rand.Text()[:8])
+	return jetstream.StreamConfig{
+		Name: s.stream(kind + "_" + name), Subjects: []string{s.Name + ".passing." + kind + "_" + name},
+		Replicas: s.Replicas, AllowDirect: true, DenyDelete: true,
+	}
+}
+
+// put stores the only record of a passing stream.
+func (s *streamShelf) put(config jetstream.StreamConfig, data []byte) error {
+	return s.retry(s.lease.gone, slowRequest, func(ctx context.Context) error {
+		_, err := s.js.Publish(ctx, config.Subjects[0], data, jetstream.WithRetryAttempts(0))
+		if refusal(err) {
+			return final{err}
+		}
+		return err // a second copy does no harm
+	})
+}
+
+func (s *streamShelf) newSeal(number uint64) (seal, error) {
+	config, key := s.passingStream("SEAL", number), randomKey()
+	info, err := s.create(config)
+	if err != nil {
+		return seal{}, err
+	}
+	return seal{number, config.Name, servers(info), key}, s.put(config, key[:])
+}
+
+// servers names those that hold a stream.
+func servers(info *jetstream.StreamInfo) (names []string) {
+	if info.Cluster == nil {
+		return nil
+	}
+	for _, peer := range info.Cluster.Replicas {
+		names = append(names, peer.Name)
+	}
+	if info.Cluster.Leader != "" {
+		names = append(names, info.Cluster.Leader)
+	}
+	return names
+}
+
+// Forget leaves no way to open any but the newest version of each file, on
+// every server that is up. A standby leaves that to the active node.
+//
+// A stop after any step leaves the table Stale or Owing, and so the next
+// active node goes on from there.
+func (s *streamShelf) Forget() (err error) {
+	if !s.lease.active.Load() {
+		return nil
+	}
+	s.forgetting.Lock()
+	defer s.forgetting.Unlock()
+	defer func() { s.pending.Store(err != nil || len(s.current().Owing) > 0) }()
+	if err := s.lease.held(); err != nil {
+		return err
+	}
+	if s.current().Stale {
+		if err := s.reseal(); err != nil {
+			return err
+		}
+		crash.At("keys.resealed")
+	}
+	t := s.current()
+	if len(t.Owing) == 0 {
+		return nil
+	}
+	if err := s.removeBefore(t.Seal.Number); err != nil {
+		return err
+	}
+	crash.At("keys.unsealed")
+	owing, err := s.witness(t)
+	if err != nil || len(owing) == len(t.Owing) {
+		return err
+	}
+	return s.change(func(t *table) { t.Owing = owing })
+}
+
+// anyServer stands in Owing for the deletion itself, which a single server without a name also owes.
+const anyServer = ""
+
+func (s *streamShelf) reseal() error {
+	old := s.current().Seal
+	next, err := s.newSeal(old.Number + 1)
+	if err != nil {
+		return err
+	}
+	// The stream may have been moved since it was made. If it cannot say now, those it had then must do.
+	holders := append([]string{anyServer}, old.Servers...)
+	ctx, cancel := context.WithTimeout(context.Background(), quickRequest)
+	defer cancel()
+	if stream, err := s.js.Stream(ctx, old.Stream); err == nil {
+		holders = append(holders, servers(stream.CachedInfo())...)
+	}
+	return s.change(func(t *table) {
+		t.Seal, t.Stale = next, false
+		t.Owing = slices.Compact(slices.Sorted(slices.Values(append(holders, t.Owing...))))
+	})
+}
+
+// removeBefore deletes the passing streams of earlier seals, with any that a
+// stop left. A later active node's have higher numbers, so they are safe from
+// a node that was frozen here.
+func (s *streamShelf) removeBefore(number uint64) error {
+	var names []string
+	err := s.retry(s.lease.gone, slowRequest, func(ctx context.Context) error {
+		list := s.js.StreamNames(ctx, jetstream.WithStreamListSubject(s.Name+".passing.*"))
+		names = nil
+		for name := range list.Name() {
+			names = append(names, name)
+		}
+		return list.Err()
+	})
+	for _, name := range names {
+		var n uint64
+		_, rest, _ := strings.Cut(strings.TrimPrefix(name, s.stream("")), "_")
+		if _, notOurs := fmt.Sscanf(rest, "%d", &n); notOurs == nil && n < number && err == nil {
+			err = s.remove(name)
+		}
+	}
+	return err
+}
+
+// witness returns those of t.Owing that cannot show they have deleted the
+// earlier seals. A server says nothing of that itself. But it creates and
+// deletes streams in the order they were asked for, so it has once it takes
+// part in a stream that was created afterwards.
+func (s *streamShelf) witness(t *table) (owing []string, err error) {
+	owing = slices.DeleteFunc(slices.Clone(t.Owing), func(name string) bool { return name == anyServer })
+	if len(owing) == 0 {
+		return nil, nil // a server that is in no cluster answered the deletion itself
+	}
+	config := s.passingStream("WITNESS", t.Seal.Number)
+	config.Replicas = min(max(s.Replicas, len(s.conn.Servers())), maxReplicas)
+	if err := s.createWidest(config); err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, s.remove(config.Name)) }()
+	if err := s.put(config, nil); err != nil {
+		return nil, err
+	}
+	for start := time.Now(); ; time.Sleep(5 * time.Millisecond) {
+		info, err := s.info(config.Name)
+		if err != nil || info.Cluster == nil {
+			return nil, err
+		}
+		waiting := false
+		owing = slices.DeleteFunc(owing, func(name string) bool {
+			for _, peer := range info.Cluster.Replicas {
+				// A server that has been down since the others started is known only by its id.
+				if peer.Name == name || strings.Contains(name, "peerID: "+peer.Peer) {
+					shown := peer.Current && peer.Active > 0
+					waiting = waiting || !shown && !peer.Offline
+					return shown
+				}
+			}
+			return name == info.Cluster.Leader
+		})
+		if !waiting || time.Since(start) > witnessWait {
+			return owing, nil
+		}
+	}
+}
+
+// createWidest creates a stream on as many servers as it can, since it cannot be placed on named ones.
+func (s *streamShelf) createWidest(config jetstream.StreamConfig) error {
+	for ; config.Replicas > s.Replicas; config.Replicas-- {
+		ctx, cancel := context.WithTimeout(context.Background(), slowRequest)
+		_, err := s.js.CreateStream(ctx, config)
+		if cancel(); err == nil {
+			return nil
+		}
+	}
+	_, err := s.create(config)
+	return err
+}
+
+// tend finishes in the background what a stop, or a server that was down, left undone.
+func (s *streamShelf) tend() {
+	s.stopTending = every(s.lease.gone, tendEvery, func(context.Context) {
+		if err := s.Forget(); err != nil {
+			s.log.Warn("an erasure is still pending", "error", err)
+		}
+	})
+}

@@ -1,0 +1,184 @@
+package eventlog
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// leaseTerm is how long a standby must see the lease stand still before it
+	// takes it. It times that itself, so no two clocks are compared.
+	leaseTerm  = 4 * time.Second
+	renewEvery = 500 * time.Millisecond
+	// leaseGrace lets the holder, who could not renew either, go first after an election.
+	leaseGrace = 2 * time.Second
+)
+
+// The lease's value is one of these words, and then text that no other value has.
+const (
+	leaseHeld      = "held"
+	leaseReleased  = "released"  // after every commit had ended
+	leaseAbandoned = "abandoned" // with a stop still to be cleared up after
+)
+
+var (
+	// ErrStandby is returned for a change by a node that has not won the lease.
+	ErrStandby = errors.New("this node is a standby: only the active node changes the log and its keys")
+	// ErrLost is returned for a change by a node that has lost the lease. It is
+	// also an ErrUnknownOutcome, since a write that was under way may have landed.
+	ErrLost error = lostError{}
+)
+
+type lostError struct{}
+
+func (lostError) Error() string        { return "this node is no longer the active one" }
+func (lostError) Is(target error) bool { return target == ErrUnknownOutcome }
+
+// lease picks the one active node. Safety does not rest on its timing: each
+// write to the log or the keys is a compare-and-set of its own.
+type lease struct {
+	cell cell
+	won  atomic.Bool
+	// active is set once this node has also fenced out the last one and read
+	// all that it wrote. It then writes the key table and never reads it again.
+	active atomic.Bool
+	// gone ends, with the cause, when the lease is lost.
+	gone context.Context
+	end  context.CancelCauseFunc
+	// unclean is set if the last holder did not release the lease cleanly.
+	unclean bool
+
+	mu       sync.Mutex // held across a change
+	revision uint64
+	due      time.Time // when a standby may take the lease, if it is still at revision
+
+	stopRenewing func()
+}
+
+func newLease(k *link) *lease {
+	l := &lease{cell: cell{k, "lease", quickRequest}, unclean: true}
+	l.gone, l.end = context.WithCancelCause(context.Background())
+	return l
+}
+
+func (l *lease) set(ctx context.Context, word string) error {
+	revision, err := l.cell.swap(ctx, l.revision, []byte(word+" "+rand.Text()))
+	if err == nil {
+		l.revision = revision
+	}
+	return err
+}
+
+// contest takes the lease if it is free or has run out. A standby calls it several times a second.
+func (l *lease) contest(ctx context.Context) (won bool) {
+	if l.won.Load() {
+		return true
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	once, cancel := context.WithTimeout(ctx, quickRequest)
+	defer cancel()
+	value, revision, err := l.cell.get(once)
+	if err != nil {
+		if grace := time.Now().Add(leaseGrace); grace.After(l.due) {
+			l.due = grace
+		}
+		return false
+	}
+	if revision != l.revision {
+		l.revision, l.due = revision, time.Now().Add(leaseTerm)
+	}
+	word, _, _ := strings.Cut(string(value), " ")
+	if word == leaseHeld && time.Now().Before(l.due) || l.set(once, leaseHeld) != nil {
+		return false
+	}
+	l.unclean = revision != 0 && word != leaseReleased
+	l.won.Store(true)
+	l.stopRenewing = every(l.gone, renewEvery, func(ctx context.Context) { _ = l.renew(ctx) }) // a failure shows in gone
+	return true
+}
+
+// held returns nil if this node has won the lease and knows of no loss.
+func (l *lease) held() error {
+	if !l.won.Load() {
+		return ErrStandby
+	}
+	return context.Cause(l.gone)
+}
+
+// renew returns nil if no other node can take the lease for half a term.
+func (l *lease) renew(ctx context.Context) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for {
+		if err := errors.Join(l.held(), ctx.Err()); err != nil {
+			return err
+		}
+		// Not under ctx: a renewal that was given up could land later, unknown to the next.
+		start := time.Now()
+		if err := l.set(l.gone, leaseHeld); err != nil {
+			return l.lose(fmt.Errorf("renewing the lease: %w", err))
+		}
+		// An answer proves nothing if the process was frozen before it read it.
+		if time.Since(start) < leaseTerm/2 {
+			return nil
+		}
+	}
+}
+
+// lose ends this node's time as the active one, and returns why it ended.
+func (l *lease) lose(cause error) error {
+	l.end(fmt.Errorf("%w: %w", ErrLost, cause))
+	return context.Cause(l.gone)
+}
+
+// release saves the next node the wait. If it fails, the lease runs out.
+func (l *lease) release(clean bool) {
+	if !l.won.Load() {
+		return
+	}
+	patience := time.AfterFunc(slowRequest, func() { l.end(ErrClosed) })
+	defer patience.Stop()
+	l.stopRenewing()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	word := leaseAbandoned
+	if clean {
+		word = leaseReleased
+	}
+	if l.gone.Err() == nil {
+		_ = l.set(l.gone, word)
+	}
+	l.won.Store(false)
+}
+
+// every calls do after each pause, until ctx ends or stop is called. stop waits for it.
+func every(ctx context.Context, pause time.Duration, do func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() {
+		for sleep(ctx, pause) {
+			do(ctx)
+		}
+	})
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// sleep reports whether a pause passed before ctx ended.
+func sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-time.After(pause):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
