@@ -60,9 +60,14 @@ func parseFrame(b []byte) (f frame, ok bool) {
 type frameChecker struct{ hash hash.Hash64 }
 
 func newFrameChecker(stream string, index int) frameChecker {
-	key := sha256.Sum256(fmt.Appendf(nil, "%s-%d", stream, index))
+	return frameChecker{namedHash(fmt.Sprintf("%s-%d", stream, index))}
+}
+
+// namedHash is the server's checksum for the files of a stream, or for one block.
+func namedHash(name string) hash.Hash64 {
+	key := sha256.Sum256([]byte(name))
 	h, _ := highwayhash.New64(key[:]) // fails only on a key of another size
-	return frameChecker{h}
+	return h
 }
 
 // whole returns the frame at the start of b and its data, if it is all there and checks.
@@ -93,4 +98,32 @@ func (c frameChecker) next(b []byte, at int) int {
 		}
 	}
 	return len(b)
+}
+
+// refit is whole for bytes that are one frame with nothing wrong but its
+// length, which the checksum does not cover.
+func (c frameChecker) refit(b []byte) (f frame, data []byte, ok bool) {
+	if len(b) < frameHeader || len(b) > maxFrame {
+		return f, nil, false
+	}
+	b = bytes.Clone(b)
+	for _, flag := range [...]uint32{hasHeaders, 0} {
+		binary.LittleEndian.PutUint32(b, uint32(len(b))|flag)
+		if f, data, ok = c.whole(b); ok {
+			break
+		}
+	}
+	return f, data, ok
+}
+
+// appendFrame adds a record as the server would write it. at is in unix nanoseconds.
+func (c frameChecker) appendFrame(b []byte, seq uint64, at int64, subject string, data []byte) []byte {
+	start := len(b)
+	b = binary.LittleEndian.AppendUint32(b, uint32(frameHeader+len(subject)+len(data)+frameChecksum))
+	b = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(b, seq), uint64(at))
+	b = append(append(binary.LittleEndian.AppendUint16(b, uint16(len(subject))), subject...), data...)
+	c.hash.Reset()
+	c.hash.Write(b[start+4 : start+20])
+	c.hash.Write(b[start+frameHeader:])
+	return c.hash.Sum(b)
 }

@@ -1,113 +1,110 @@
 package eventlog
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"ebb/eventlog/disk"
+	"ebb/eventlog/keys"
 )
 
 // guard checks every block that the server may read as it starts, before it
 // can cut one. It refuses damage. An unfinished last write, which was never
 // acknowledged, is moved aside and named.
 func (e *embedded) guard(f *folder) (torn string, err error) {
+	if damage := e.unfit(f); damage != nil {
+		return "", damage
+	}
+	type tail struct {
+		blocks *blocks
+		index  int
+		data   []byte
+	}
+	var tails []tail
 	for _, stream := range []string{eventStream, auditStream} {
-		b := e.blocks[stream]
-		tail, index, err := b.verify(f.stop)
-		if err != nil {
+		b, last := e.blocks[stream], uint64(0)
+		s := sieve{
+			record: func(seq uint64, _ []byte) error { last = seq; return nil },
+			damage: func(damage *DamageError) error { return damage },
+			torn:   func(index int, data []byte) error { tails = append(tails, tail{b, index, data}); return nil },
+		}
+		if f.stop != nil && b.hasIndex() {
+			s.skip = func(block os.FileInfo) bool { return !block.ModTime().After(f.stop.at) }
+		}
+		if err := b.sift(s); err != nil {
 			return "", err
 		}
-		last, err := b.last()
-		if err != nil {
+		if last == 0 && s.skip != nil { // the newest block holds no record, and the rest were passed over
+			if last, err = b.last(); err != nil {
+				return "", err
+			}
+			if t := len(tails) - 1; t >= 0 && tails[t].blocks == b {
+				if frame, ok := parseFrame(tails[t].data); ok && frame.length <= len(tails[t].data) && frame.seq == last {
+					last-- // the frame has its full length, so it was counted
+				}
+			}
+		}
+		if damage := b.checkEnd(f.stop, last); damage != nil {
+			return "", damage
+		}
+	}
+	// Only now that nothing is refused, so that a refusal changes nothing.
+	for _, t := range tails {
+		if torn, err = t.blocks.setAside(f, t.index, t.data); err != nil {
 			return "", err
-		}
-		if t, ok := parseFrame(tail); ok && t.length <= len(tail) && t.seq == last {
-			last-- // the frame has its full length, so it was counted
-		}
-		if f.stop != nil && last < f.stop.Last[stream] {
-			return "", &DamageError{Path: b.dir, Cause: fmt.Sprintf("it ends at record %d, but had %d when it was closed", last, f.stop.Last[stream])}
-		}
-		if len(tail) > 0 {
-			torn = filepath.Join(f.path(damagedDir), fmt.Sprintf("%s-%d-after-%d.torn", stream, index, last))
-			if err := disk.MkdirAll(filepath.Dir(torn), 0o700); err != nil {
-				return "", err
-			}
-			if err := disk.Replace(torn, tail); err != nil {
-				return "", err
-			}
-			if err := b.cut(index, len(tail)); err != nil {
-				return "", err
-			}
 		}
 	}
 	return torn, nil
 }
 
-// verify checks that no block is missing, and the frames of each block that a
-// clean stop does not vouch for. It returns a torn tail and its block.
-func (b *blocks) verify(stop *cleanStop) (tail []byte, index int, err error) {
-	indexes, err := b.indexes()
-	if err != nil {
-		return nil, 0, err
-	}
-	var buf []byte
-	var previous uint64
-	for i, index := range indexes {
-		newest := i == len(indexes)-1
-		if i > 0 && index != indexes[i-1]+1 {
-			return nil, 0, &DamageError{Path: b.dir, Cause: fmt.Sprintf("block %d is missing", indexes[i-1]+1)}
-		}
-		info, err := os.Stat(b.path(index))
-		if err != nil {
-			return nil, 0, err
-		}
-		if stop != nil && !newest && !info.ModTime().After(stop.at) {
-			previous = 0
-			continue
-		}
-		if buf, err = readFrom(b.path(index), 0, buf); err != nil {
-			return nil, 0, err
-		}
-		check := newFrameChecker(b.stream, index)
-		for at := 0; at < len(buf); {
-			f, _, ok := check.whole(buf[at:])
-			switch {
-			case !ok && newest && isTorn(buf[at:]) && check.next(buf, at) == len(buf):
-				return buf[at:], index, nil
-			case !ok:
-				return nil, 0, b.damage(index, int64(at))
-			case f.seq != 0 && previous != 0 && f.seq != previous+1:
-				return nil, 0, &DamageError{Path: b.dir, Cause: fmt.Sprintf("records %d to %d are missing", previous+1, f.seq-1)}
-			case f.seq != 0:
-				previous = f.seq
-			}
-			at += f.length
+// unfit finds what is wrong with a data folder apart from its blocks.
+func (e *embedded) unfit(f *folder) *DamageError {
+	for name, command := range map[string]string{restoringDir: "restore", salvagedDir: "salvage"} {
+		if _, err := os.Stat(f.path(name)); err == nil {
+			return &DamageError{Path: f.dir, Cause: "`ebb " + command + "` was cut short, and must be run again"}
 		}
 	}
-	return nil, 0, nil
+	for _, stream := range []string{eventStream, auditStream} {
+		if damage := e.blocks[stream].checkDescription(); damage != nil {
+			return damage
+		}
+	}
+	// Beginning a new log would destroy them, as keys that nothing used.
+	files, _ := keys.Folder(f.path(keysDir)).List()
+	if blocks, err := e.blocks[eventStream].indexes(); err == nil && len(blocks) == 0 && len(files) > 1 {
+		return &DamageError{Path: e.blocks[eventStream].dir, Cause: "there are keys of messages, but no log"}
+	}
+	return nil
 }
 
-// isTorn reports whether bytes look like a write that stopped part-way: they
-// end before the frame does, or in blocks that were never filled.
-func isTorn(tail []byte) bool {
-	f, ok := parseFrame(tail)
-	return len(tail) < framePrefix && !ok || f.length > len(tail) || bytes.HasSuffix(tail, make([]byte, frameChecksum))
+func (b *blocks) checkEnd(stop *cleanStop, last uint64) *DamageError {
+	if stop == nil || last >= stop.Last[b.stream] {
+		return nil
+	}
+	return &DamageError{Path: b.dir, Cause: fmt.Sprintf("it ends at record %d, but had %d when it was closed", last, stop.Last[b.stream])}
 }
 
-// cut takes bytes off the end of a block, and removes the index that may count them.
-func (b *blocks) cut(index, bytes int) error {
+// setAside moves a block's torn tail to a file of its own, and removes the index that may count it.
+func (b *blocks) setAside(f *folder, index int, tail []byte) (path string, err error) {
 	defer b.forget()
 	info, err := os.Stat(b.path(index))
 	if err != nil {
-		return err
+		return "", err
+	}
+	keep := info.Size() - int64(len(tail))
+	path = filepath.Join(f.path(damagedDir), fmt.Sprintf("%s-%d-from-%d.torn", b.stream, index, keep))
+	if err := disk.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return "", err
+	}
+	if err := disk.Replace(path, tail); err != nil {
+		return "", err
 	}
 	if err := os.RemoveAll(filepath.Join(b.dir, "index.db")); err != nil {
-		return err
+		return "", err
 	}
-	if err := os.Truncate(b.path(index), info.Size()-int64(bytes)); err != nil {
-		return err
+	if err := os.Truncate(b.path(index), keep); err != nil {
+		return "", err
 	}
-	return disk.Sync(b.path(index))
+	return path, disk.Sync(b.path(index))
 }

@@ -44,7 +44,7 @@ func (b *blocks) scan(from uint64, each func(seq uint64, data []byte) error) err
 	return nil
 }
 
-func (b *blocks) damage(index int, offset int64) error {
+func (b *blocks) damage(index int, offset int64) *DamageError {
 	return &DamageError{Path: b.path(index), Cause: fmt.Sprintf("the record at byte %d does not match its checksum", offset)}
 }
 

@@ -1,0 +1,175 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"ebb/archive"
+	"ebb/engine/admin"
+	"ebb/eventlog"
+	"ebb/eventlog/audit"
+	"ebb/eventlog/event"
+	"ebb/eventlog/keys"
+	"ebb/projections"
+)
+
+// Check reads a store that no engine is using, however damaged, and changes nothing.
+func Check(ctx context.Context, dir string, options Options) (admin.CheckResult, error) {
+	p, err := loadProject(dir)
+	if err != nil {
+		return admin.CheckResult{}, err
+	}
+	c := newCheck(p, options.withDefaults().Progress)
+	log, faults, err := eventlog.Inspect(logOptions(p, options.withDefaults()))
+	if errors.Is(err, eventlog.ErrNoStore) {
+		return c.finish(ctx, projections.Findings{})
+	} else if err != nil {
+		return admin.CheckResult{}, explain(err)
+	}
+	defer log.Close()
+	findings, err := c.stopped(ctx, log, faults)
+	if err != nil {
+		return admin.CheckResult{}, explain(err)
+	}
+	return c.finish(ctx, findings)
+}
+
+// Check implements admin.Service. Receiving and delivering go on; whatever deletes waits.
+func (e *Engine) Check(ctx context.Context, caller admin.Caller, _ admin.None) (admin.CheckResult, error) {
+	e.sweeping.Lock()
+	defer e.sweeping.Unlock()
+	e.maintenance.Lock()
+	defer e.maintenance.Unlock()
+	c := newCheck(e.project(), caller.Progress)
+	findings, err := e.store.Check(ctx, c.see)
+	if err != nil {
+		return admin.CheckResult{}, explain(err)
+	}
+	return c.finish(ctx, findings)
+}
+
+// check is what the engine knows of a sound store beyond its log, keys and
+// projections: that nothing went without its archive, and that the archives open.
+type check struct {
+	project  *project
+	progress admin.ProgressFunc
+	commits  int64
+	// archived is the file that each message is in, until its deletion is seen.
+	archived map[uint64]string
+	// vouched is false in a compacted log, until the first archive: the event of one before it may be gone.
+	vouched    bool
+	unarchived []uint64
+}
+
+func newCheck(p *project, progress admin.ProgressFunc) *check {
+	return &check{project: p, progress: progress, archived: map[uint64]string{}}
+}
+
+func (c *check) stopped(ctx context.Context, log *eventlog.Log, opening []error) (projections.Findings, error) {
+	findings, err := projections.CheckStopped(ctx, log, c.project.DataDir, c.see)
+	for _, fault := range opening {
+		if keys.IsLost(fault) {
+			findings.Faults = slices.Insert(findings.Faults, 0, projections.Fault{Part: projections.PartKeys, Code: "key-lost", Err: fault})
+		} else {
+			findings.Faults, findings.StreamsDamaged = append(findings.Faults, projections.Fault{Part: projections.PartLog, Code: "damaged", Err: fault}), true
+		}
+	}
+	return findings, err
+}
+
+func (c *check) see(commit *event.Commit) {
+	if c.commits++; c.commits%1024 == 0 {
+		c.progress("checking the log", c.commits, 0)
+	}
+	c.vouched = c.vouched || commit.Seq == 1
+	for _, e := range commit.Events {
+		switch e := e.(type) {
+		case *event.Archived:
+			c.vouched = true
+			for _, id := range e.IDs {
+				c.archived[id] = e.File
+			}
+		case *event.Audited:
+			// Entries that a restore adopted are in a commit that deletes nothing.
+			if deletes(commit) {
+				c.seeEntry(e.Line)
+			}
+		}
+	}
+}
+
+func deletes(commit *event.Commit) bool {
+	return slices.ContainsFunc(commit.Events, func(e event.Event) bool {
+		_, rows := e.(*event.Deleted)
+		_, content := e.(*event.ContentDropped)
+		return rows || content
+	})
+}
+
+func (c *check) seeEntry(line []byte) {
+	entry, err := audit.Parse(line) // the audit log's own check names a bad one
+	file := entry.Detail["archive"].Text()
+	if err != nil || entry.Action != audit.RetentionDelete || file == "" {
+		return
+	}
+	ids, _ := entry.Detail.IDs()
+	for id := range ids.All() {
+		if c.archived[id] != file && c.vouched {
+			c.unarchived = append(c.unarchived, id)
+		}
+		delete(c.archived, id)
+	}
+}
+
+var checkHints = map[string]string{
+	"damaged":             "put back a good copy of the file, or restore a backup, or run `ebb salvage` to save what is whole",
+	"unreadable":          "restore a backup, or run `ebb salvage` to save what is whole",
+	"audit-altered":       "compare it with a forwarded copy; `ebb salvage` puts back an entry that is only missing",
+	"projections-damaged": "run `ebb rebuild`; nothing is lost",
+	"key-lost":            "put back the file in .ebb/data/keys, or restore a backup",
+	"key-survives":        "an older key file was put back; run `ebb rebuild` to destroy again what the log still names",
+}
+
+func (c *check) problems(faults []projections.Fault) (problems []admin.Problem) {
+	for _, f := range faults {
+		p := admin.Problem{Part: f.Part, Code: f.Code, Message: f.Err.Error(), Hint: checkHints[f.Code]}
+		if damage, ok := errors.AsType[*eventlog.DamageError](f.Err); ok && filepath.IsAbs(damage.Path) {
+			p.File, p.Message = relative(c.project.Project, damage.Path), damage.Cause
+		}
+		if f.Part == projections.PartKeys && f.Code == "damaged" {
+			p.Hint = checkHints["key-lost"]
+		}
+		problems = append(problems, p)
+	}
+	return problems
+}
+
+func (c *check) finish(ctx context.Context, f projections.Findings) (admin.CheckResult, error) {
+	result := admin.CheckResult{Commits: f.Commits, Messages: f.Messages, Entries: f.Entries, Problems: c.problems(f.Faults)}
+	if len(c.unarchived) > 0 && !f.StreamsDamaged {
+		result.Problems = append(result.Problems, admin.Problem{
+			Part: "archives", Code: "unarchived", Hint: "`ebb audit --message ID` names the archive; look for them in it",
+			Message: fmt.Sprintf("the log does not show messages %s archived before they were deleted", projections.Brief(audit.RangesOf(c.unarchived...))),
+		})
+	}
+	if settings := c.project.Archive; settings != nil {
+		c.progress("checking the archives", 0, 0)
+		infos, err := archive.List(ctx, settings.Dir, c.project.archiveKeys())
+		if ctx.Err() != nil {
+			return result, ctx.Err()
+		} else if err != nil {
+			infos = append(infos, archive.Info{File: relative(c.project.Project, settings.Dir), Err: err})
+			result.Archives--
+		}
+		for _, info := range infos {
+			if result.Archives++; info.Err != nil {
+				result.Problems = append(result.Problems, admin.Problem{Part: "archives", File: info.File, Code: "archive-damaged", Message: info.Err.Error()})
+			}
+		}
+	}
+	result.OK = len(result.Problems) == 0
+	return result, nil
+}

@@ -1,0 +1,256 @@
+package projections
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	bolt "go.etcd.io/bbolt"
+
+	"ebb/eventlog"
+	"ebb/eventlog/audit"
+	"ebb/eventlog/event"
+)
+
+// The parts of a store that a Fault can be in.
+const (
+	PartLog         = "log"
+	PartAudit       = "audit"
+	PartKeys        = "keys"
+	PartProjections = "projections"
+)
+
+// A Fault is one thing that is not as it should be.
+type Fault struct {
+	Part, Code string
+	Err        error
+}
+
+// Findings is what a check read, and what is wrong with it.
+type Findings struct {
+	Commits, Messages, Entries int
+	Faults                     []Fault
+	// StreamsDamaged is set when EVENTS or AUDIT has a fault that a salvage can mend.
+	StreamsDamaged bool
+}
+
+// Head returns where the log was after the last commit that is applied.
+func (s *Store) Head() eventlog.Head {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return eventlog.Head{Position: s.cursor.Position, NextID: s.state.NextID, NextSlot: s.state.NextSlot, Audit: s.cursor.Audit}
+}
+
+// checker holds a stored file against a replay of the log.
+type checker struct {
+	Findings
+	log *eventlog.Log
+	// stored is a copy of the file, or nil if there is none that opens.
+	stored, replayed *scratch
+	// doomed is the keys whose destruction is owed and not yet overdue.
+	doomed keySet
+
+	verifier     *audit.Verifier
+	relayed      uint64 // the last entry in AUDIT
+	lastEntry    uint64 // in EVENTS
+	auditDamaged bool
+	logDamaged   bool
+	disagreeing  audit.Ranges
+}
+
+// Check verifies the log, the keys and the file as they are now, while commits
+// go on, and gives each commit to each. Nothing may truncate the log meanwhile.
+func (s *Store) Check(ctx context.Context, each func(*event.Commit)) (Findings, error) {
+	// What keeps this from flushing shows below, as a file that is behind or damaged.
+	_ = s.FlushedAll()
+	defer s.HoldErasure()()
+	relayed, err := s.log.Relayed()
+	if err != nil {
+		return Findings{}, err
+	}
+	c := &checker{log: s.log}
+	through := s.log.Landed()
+	files, err := s.log.Keys.Files()
+	if err != nil {
+		return Findings{}, err
+	}
+	s.log.Keys.Reload(files) // to check what is stored, not what is remembered
+	c.stored, err = newScratch(s.log, func(w io.Writer) error {
+		return s.viewOnce(func(tx *bolt.Tx) error {
+			if info, err := os.Stat(s.path); err != nil || info.Size() < tx.Size() {
+				return fmt.Errorf("%w: the file is gone or cut short", errDamaged)
+			}
+			_, err := tx.WriteTo(w)
+			return err
+		})
+	})
+	if err == nil {
+		through = c.stored.cursor.Position.Seq
+	}
+	return c.run(ctx, err, through, relayed, each)
+}
+
+// CheckStopped is Check for a log from eventlog.Inspect. It only ever copies the file.
+func CheckStopped(ctx context.Context, log *eventlog.Log, dir string, each func(*event.Commit)) (Findings, error) {
+	c := &checker{log: log}
+	var err error
+	if c.stored, err = copyOfFile(log, filepath.Join(dir, FileName)); errors.Is(err, os.ErrNotExist) {
+		err = nil // they are disposable
+	}
+	return c.run(ctx, err, eventlog.ToTheEnd, eventlog.ToTheEnd, each)
+}
+
+func (c *checker) fault(part, code string, err error) {
+	c.Faults = append(c.Faults, Fault{part, code, err})
+}
+
+// stale notes damage in the stored file, and passes on any other error.
+func (c *checker) stale(err error) error {
+	if !errors.Is(err, errDamaged) {
+		return err
+	}
+	c.fault(PartProjections, "projections-damaged", err)
+	c.stored.close()
+	c.stored = nil
+	return nil
+}
+
+func (c *checker) run(ctx context.Context, openErr error, through, relayed uint64, each func(*event.Commit)) (_ Findings, err error) {
+	defer func() { c.stored.close(); c.replayed.close() }()
+	if err := c.stale(openErr); err != nil {
+		return Findings{}, err
+	}
+	if c.stored != nil {
+		if err := c.stale(c.stored.readable()); err != nil {
+			return Findings{}, err
+		}
+	}
+	if c.log.Root.Signing == nil {
+		// Without the root keys, only the frames and the chain can be checked.
+		_, _, err := c.log.CheckCommits(through, c.logFault, func(*event.Commit) error { c.Commits++; return ctx.Err() })
+		err = errors.Join(err, c.log.CheckEntries(relayed, c.auditFault, func([]byte) error { return ctx.Err() }))
+		return c.Findings, err
+	}
+	if c.replayed, err = newScratch(c.log, nil); err != nil {
+		return Findings{}, err
+	}
+	c.doomed, c.verifier = keySet{}, audit.NewVerifier(c.log.Root.Signing.Public().(ed25519.PublicKey), audit.VerifyOptions{})
+	if err := c.readAudit(ctx, relayed); err != nil {
+		return Findings{}, err
+	}
+	if err := c.readEvents(ctx, through, each); err != nil {
+		return Findings{}, err
+	}
+	c.finishAudit()
+	err = c.checkKeys(ctx)
+	return c.Findings, err
+}
+
+func (c *checker) logFault(err error) {
+	c.logDamaged, c.StreamsDamaged = true, true
+	c.fault(PartLog, "damaged", err)
+}
+
+func (c *checker) auditFault(err error) {
+	c.auditDamaged, c.StreamsDamaged = true, true
+	c.fault(PartAudit, "damaged", err)
+}
+
+func (c *checker) readAudit(ctx context.Context, through uint64) error {
+	err := c.log.CheckEntries(through, c.auditFault, func(line []byte) error {
+		c.verifier.Add(line)
+		c.relayed = max(c.relayed, audit.LineID(line))
+		err := c.replayed.feed(func() error { return c.replayed.applyEntry(bytes.Clone(line)) })
+		if _, unreadable := errors.AsType[*eventlog.DamageError](err); unreadable {
+			c.auditDamaged, err = true, nil // the verifier names it
+		}
+		return errors.Join(err, ctx.Err())
+	})
+	return errors.Join(err, c.replayed.flush())
+}
+
+func (c *checker) readEvents(ctx context.Context, through uint64, each func(*event.Commit)) error {
+	var cursor event.Position
+	if c.stored != nil {
+		cursor = c.stored.cursor.Position
+		if err := c.stored.addDoomed(c.doomed); err != nil {
+			return err
+		}
+	}
+	met := cursor.Seq == 0
+	first, last, err := c.log.CheckCommits(through, c.logFault, func(commit *event.Commit) error {
+		c.Commits++
+		each(commit)
+		if err := errors.Join(ctx.Err(), c.compareEntries(commit), c.replayed.take(commit)); err != nil || commit.End.Seq != cursor.Seq {
+			return err
+		}
+		if met = true; commit.End != cursor && !c.logDamaged {
+			c.logFault(&eventlog.DamageError{Path: "the log", Cause: fmt.Sprintf("record %d is not the one that the projections read", cursor.Seq)})
+		}
+		return c.compare()
+	})
+	if err := errors.Join(err, c.replayed.flush()); err != nil {
+		return err
+	}
+	missing := func(from, to uint64) {
+		c.logFault(&eventlog.DamageError{Path: "the log", Cause: fmt.Sprintf("records %d to %d are missing", from, to)})
+	}
+	if floor := max(c.replayed.state.Floor, 1); first > floor {
+		missing(floor, first-1)
+	}
+	if !met && last < cursor.Seq && !c.logDamaged {
+		missing(last+1, cursor.Seq)
+	}
+	return c.replayed.addDoomed(c.doomed)
+}
+
+// compareEntries holds a commit's entries against AUDIT, and verifies those that are not there yet.
+func (c *checker) compareEntries(commit *event.Commit) error {
+	for _, e := range commit.Events {
+		audited, ok := e.(*event.Audited)
+		if !ok {
+			continue
+		}
+		if c.lastEntry = audit.LineID(audited.Line); c.lastEntry > c.relayed {
+			c.verifier.Add(audited.Line)
+			continue
+		}
+		lines, err := c.replayed.AuditLines(c.lastEntry-1, 1)
+		if err != nil {
+			return err
+		}
+		if len(lines) == 1 && audit.LineID(lines[0]) == c.lastEntry && !bytes.Equal(lines[0], audited.Line) {
+			c.disagreeing.Add(c.lastEntry)
+		}
+	}
+	return nil
+}
+
+func (c *checker) finishAudit() {
+	report, err := c.verifier.Finish()
+	c.Entries = report.Entries
+	if err != nil && !errors.Is(err, audit.ErrEmpty) {
+		c.fault(PartAudit, "audit-altered", err)
+		// A salvage finds a missing entry elsewhere, if it can be found.
+		if fault, ok := errors.AsType[*audit.Fault](err); ok && fault.Kind == audit.Removed {
+			c.StreamsDamaged = true
+		}
+	}
+	if len(c.disagreeing) > 0 {
+		c.fault(PartAudit, "audit-altered", fmt.Errorf("AUDIT and EVENTS disagree on entries %s", Brief(c.disagreeing)))
+	}
+}
+
+// Brief writes ids for a person, and no more than a line of them.
+func Brief(ids audit.Ranges) string {
+	const most = 12
+	if len(ids) <= most {
+		return ids.String()
+	}
+	return fmt.Sprintf("%s and %d more", ids[:most], ids[most:].Count())
+}
