@@ -1,12 +1,9 @@
 package event
 
 import (
-	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"slices"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/vmihailenco/msgpack/v5"
 )
 
@@ -105,44 +102,3 @@ func Unmarshal[T Secret | Fields | Selector](data []byte) (v T, err error) {
 	return v, err
 }
 
-// Bodies are packed as one codec byte and then, compressed together so that an
-// output costs little beside its input, each part's length and bytes.
-const codecS2 = 1
-
-var errParts = errors.New("the packed bodies cannot be read")
-
-// Pack compresses a body and its outputs.
-func Pack(parts [][]byte) []byte {
-	size := 0
-	for _, part := range parts {
-		size += binary.MaxVarintLen32 + len(part)
-	}
-	plain := scratch(size)
-	defer release(plain)
-	for _, part := range parts {
-		*plain = append(binary.AppendUvarint(*plain, uint64(len(part))), part...)
-	}
-	packed := scratch(s2.MaxEncodedLen(size))
-	defer release(packed)
-	block := s2.Encode((*packed)[:cap(*packed)], *plain)
-	return append(append(make([]byte, 0, 1+len(block)), codecS2), block...)
-}
-
-// Unpack reverses Pack.
-func Unpack(packed []byte) (parts [][]byte, err error) {
-	if len(packed) == 0 || packed[0] != codecS2 {
-		return nil, errParts
-	}
-	plain, err := s2.Decode(nil, packed[1:])
-	if err != nil {
-		return nil, errParts
-	}
-	for len(plain) > 0 {
-		size, n := binary.Uvarint(plain)
-		if n <= 0 || size > uint64(len(plain)-n) {
-			return nil, errParts
-		}
-		parts, plain = append(parts, plain[n:][:size:size]), plain[n+int(size):]
-	}
-	return parts, nil
-}
