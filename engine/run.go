@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,10 @@ type RunOptions struct {
 	// Ready, if set, is called once every listener is bound.
 	Ready func()
 }
+
+// ballast is heap that is counted but never touched, so costs no memory. The
+// engine's live heap is so small that it would otherwise be collected all the time.
+const ballast = 16 << 20
 
 // run is one call of Run.
 type run struct {
@@ -64,6 +69,13 @@ func (e *Engine) Run(ctx context.Context, options RunOptions) error {
 	if err != nil {
 		return err
 	}
+	if !options.Once {
+		if err := e.serveSubscribers(); err != nil {
+			server.Close()
+			return err
+		}
+	}
+	defer runtime.KeepAlive(make([]byte, ballast))
 	e.run.Store(r)
 	defer e.run.Store(nil)
 
