@@ -2,9 +2,7 @@ package eventlog
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -19,37 +17,18 @@ const (
 	tendEvery = 2 * time.Second
 	// witnessWait is how long a server that seems to be up gets to show that it is.
 	witnessWait = 2 * time.Second
+	// pendingWait takes its place while an erasure is pending already, so that sweeps keep their pace.
+	pendingWait = 200 * time.Millisecond
 	maxReplicas = 5
 )
 
-// passingStream describes a stream that lasts for one seal. Its name is new
-// each time, so that a deletion which comes late can meet no other stream.
-func (s *streamShelf) passingStream(kind string, number uint64) jetstream.StreamConfig {
-	name := fmt.Sprintf("%d_%s", number, rand.Text()[:8])
-	return jetstream.StreamConfig{
-		Name: s.stream(kind + "_" + name), Subjects: []string{s.Name + ".passing." + kind + "_" + name},
-		Replicas: s.Replicas, AllowDirect: true, DenyDelete: true,
-	}
-}
-
-// put stores the only record of a passing stream.
-func (s *streamShelf) put(config jetstream.StreamConfig, data []byte) error {
-	return s.retry(s.lease.gone, slowRequest, func(ctx context.Context) error {
-		_, err := s.js.Publish(ctx, config.Subjects[0], data, jetstream.WithRetryAttempts(0))
-		if refusal(err) {
-			return final{err}
-		}
-		return err // a second copy does no harm
-	})
-}
-
 func (s *streamShelf) newSeal(number uint64) (seal, error) {
-	config, key := s.passingStream("SEAL", number), randomKey()
-	info, err := s.create(config)
+	key := randomKey()
+	info, err := s.passingStream("SEAL", number, s.Replicas, key[:])
 	if err != nil {
 		return seal{}, err
 	}
-	return seal{number, config.Name, servers(info), key}, s.put(config, key[:])
+	return seal{number, info.Config.Name, servers(info), key}, nil
 }
 
 // servers names those that hold a stream.
@@ -72,7 +51,7 @@ func servers(info *jetstream.StreamInfo) (names []string) {
 // A stop after any step leaves the table Stale or Owing, and so the next
 // active node goes on from there.
 func (s *streamShelf) Forget() (err error) {
-	if !s.lease.active.Load() {
+	if !s.claimed.Load() {
 		return nil
 	}
 	s.forgetting.Lock()
@@ -124,29 +103,6 @@ func (s *streamShelf) reseal() error {
 	})
 }
 
-// removeBefore deletes the passing streams of earlier seals, with any that a
-// stop left. A later active node's have higher numbers, so they are safe from
-// a node that was frozen here.
-func (s *streamShelf) removeBefore(number uint64) error {
-	var names []string
-	err := s.retry(s.lease.gone, slowRequest, func(ctx context.Context) error {
-		list := s.js.StreamNames(ctx, jetstream.WithStreamListSubject(s.Name+".passing.*"))
-		names = nil
-		for name := range list.Name() {
-			names = append(names, name)
-		}
-		return list.Err()
-	})
-	for _, name := range names {
-		var n uint64
-		_, rest, _ := strings.Cut(strings.TrimPrefix(name, s.stream("")), "_")
-		if _, notOurs := fmt.Sscanf(rest, "%d", &n); notOurs == nil && n < number && err == nil {
-			err = s.remove(name)
-		}
-	}
-	return err
-}
-
 // witness returns those of t.Owing that cannot show they have deleted the
 // earlier seals. A server says nothing of that itself. But it creates and
 // deletes streams in the order they were asked for, so it has once it takes
@@ -156,17 +112,18 @@ func (s *streamShelf) witness(t *table) (owing []string, err error) {
 	if len(owing) == 0 {
 		return nil, nil // a server that is in no cluster answered the deletion itself
 	}
-	config := s.passingStream("WITNESS", t.Seal.Number)
-	config.Replicas = min(max(s.Replicas, len(s.conn.Servers())), maxReplicas)
-	if err := s.createWidest(config); err != nil {
+	// On as many servers as can be, since a stream cannot be placed on named ones.
+	witness, err := s.passingStream("WITNESS", t.Seal.Number, min(len(s.conn.Servers()), maxReplicas), nil)
+	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, s.remove(config.Name)) }()
-	if err := s.put(config, nil); err != nil {
-		return nil, err
+	defer func() { err = errors.Join(err, s.remove(witness.Config.Name)) }()
+	wait := witnessWait
+	if s.pending.Load() {
+		wait = pendingWait
 	}
 	for start := time.Now(); ; time.Sleep(5 * time.Millisecond) {
-		info, err := s.info(config.Name)
+		info, err := s.info(witness.Config.Name)
 		if err != nil || info.Cluster == nil {
 			return nil, err
 		}
@@ -182,23 +139,10 @@ func (s *streamShelf) witness(t *table) (owing []string, err error) {
 			}
 			return name == info.Cluster.Leader
 		})
-		if !waiting || time.Since(start) > witnessWait {
+		if !waiting || time.Since(start) > wait {
 			return owing, nil
 		}
 	}
-}
-
-// createWidest creates a stream on as many servers as it can, since it cannot be placed on named ones.
-func (s *streamShelf) createWidest(config jetstream.StreamConfig) error {
-	for ; config.Replicas > s.Replicas; config.Replicas-- {
-		ctx, cancel := context.WithTimeout(context.Background(), slowRequest)
-		_, err := s.js.CreateStream(ctx, config)
-		if cancel(); err == nil {
-			return nil
-		}
-	}
-	_, err := s.create(config)
-	return err
 }
 
 // tend finishes in the background what a stop, or a server that was down, left undone.

@@ -90,7 +90,7 @@ func (l *Log) openCluster() (err error) {
 	if err != nil {
 		return err
 	}
-	c.reload = l.Keys.Reload
+	c.shelf.reload = l.Keys.Reload
 	if id != "" {
 		return nil
 	}

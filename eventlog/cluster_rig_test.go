@@ -67,6 +67,9 @@ type rig struct {
 
 // newRig starts servers n1, n2, …, with edits (old, new, …) to the manual's config.
 func newRig(t testing.TB, size int, edits ...string) *rig {
+	if testing.Short() {
+		t.Skip("starts NATS servers")
+	}
 	manual, err := os.ReadFile("../docs/cluster.md")
 	must(t, err)
 	config := string(regexp.MustCompile("(?s)```\n(# nats-server.conf.*?)```").FindSubmatch(manual)[1])
@@ -151,7 +154,7 @@ func openNode(t testing.TB, options Options) *node {
 
 // lead follows until the node is the active one.
 func (n *node) lead(ctx context.Context) error {
-	err := n.Follow(ctx, n.head.Position, func(c *event.Commit) error {
+	apply := func(c *event.Commit) error {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		n.head.Position = c.End
@@ -174,8 +177,11 @@ func (n *node) lead(ctx context.Context) error {
 			n.bodies[m.ID] = string(plain)
 		}
 		return nil
-	})
-	if err != nil {
+	}
+	if _, err := n.Replay(n.head.Position, apply); err != nil {
+		return err
+	}
+	if err := n.Follow(ctx, n.head.Position, apply); err != nil {
 		return err
 	}
 	return n.Resume(n.head, func(*event.Commit) {})

@@ -26,6 +26,11 @@ type streamShelf struct {
 	table    atomic.Pointer[table]
 	swapping sync.Mutex // held across a write of the table
 
+	// claimed is set once this node alone writes the table, which it then never reads again.
+	claimed atomic.Bool
+	// reload is told which key files another node has changed.
+	reload func(numbers []uint64)
+
 	mu      sync.Mutex
 	changed map[uint64]struct{}
 
@@ -69,7 +74,7 @@ func (s *streamShelf) Load(number uint64) ([]byte, error) {
 			return final{fs.ErrNotExist}
 		}
 		covered, err = s.fetchOne(ctx, s.stream(keysStream), file.Seq)
-		if errors.Is(err, errNotThere) && s.lease.active.Load() {
+		if errors.Is(err, errNotThere) && s.claimed.Load() {
 			if lost := s.lease.held(); lost != nil {
 				return final{lost}
 			}
@@ -93,7 +98,7 @@ func (s *streamShelf) Load(number uint64) ([]byte, error) {
 // that try at once, one is overtaken.
 func (s *streamShelf) writable() error {
 	switch {
-	case s.lease.active.Load():
+	case s.claimed.Load():
 		return s.lease.held()
 	case s.current().revision == 0:
 		return nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -29,8 +30,8 @@ type cluster struct {
 	lease *lease
 	shelf *streamShelf
 	cache recordCache
-	// reload is told which key files another node has changed.
-	reload func(numbers []uint64)
+	// active is set once this node has fenced out the last one and read all that it wrote.
+	active atomic.Bool
 }
 
 func (c *cluster) append(stream, subject string, seq uint64, data []byte) error {
@@ -116,15 +117,13 @@ func (c *cluster) scan(stream string, from uint64, each func(uint64, []byte) err
 
 // syncKeys makes the keys readable as another node left them at a revision, or later.
 func (c *cluster) syncKeys(revision uint64) (err error) {
-	if revision == 0 || c.lease.active.Load() {
+	if revision == 0 || c.shelf.claimed.Load() {
 		return nil
 	}
 	if revision > c.shelf.current().revision {
 		err = c.shelf.refresh(context.Background(), revision)
 	}
-	if changed := c.shelf.takeChanged(); len(changed) > 0 {
-		c.reload(changed)
-	}
+	c.shelf.reloadChanged()
 	return err
 }
 

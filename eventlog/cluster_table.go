@@ -117,12 +117,16 @@ func (s *streamShelf) refresh(ctx context.Context, least uint64) error {
 	return s.retry(ctx, slowRequest, func(ctx context.Context) error { return s.reread(ctx, least) })
 }
 
-// takeChanged returns the files that other nodes changed since the last call.
-func (s *streamShelf) takeChanged() []uint64 {
+// reloadChanged passes on which files other nodes have changed. reread cannot,
+// since it may run within a load, which a reload waits for.
+func (s *streamShelf) reloadChanged() {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	defer clear(s.changed)
-	return slices.Collect(maps.Keys(s.changed))
+	changed := slices.Collect(maps.Keys(s.changed))
+	clear(s.changed)
+	s.mu.Unlock()
+	if len(changed) > 0 {
+		s.reload(changed)
+	}
 }
 
 // swap writes a changed copy of the table, unless another node has written it
@@ -147,7 +151,7 @@ func (s *streamShelf) swap(change func(*table)) (err error) {
 // overtaken or cannot tell whether it was.
 func (s *streamShelf) change(change func(*table)) error {
 	err := s.swap(change)
-	if err != nil && s.lease.active.Load() && (errors.Is(err, ErrUnreachable) || !refusal(err)) {
+	if err != nil && s.claimed.Load() && (errors.Is(err, ErrUnreachable) || !refusal(err)) {
 		return s.lease.lose(err)
 	}
 	return err
@@ -155,15 +159,21 @@ func (s *streamShelf) change(change func(*table)) error {
 
 // claim makes every later change by an earlier active node fail.
 func (s *streamShelf) claim(ctx context.Context) error {
-	for {
+	for !s.claimed.Load() {
 		if err := s.refresh(ctx, 0); err != nil {
 			return err
 		}
 		if err := s.lease.renew(ctx); err != nil {
 			return err
 		}
-		if err := s.swap(func(*table) {}); !errors.Is(err, errOvertaken) {
+		if err := s.swap(func(*table) {}); errors.Is(err, errOvertaken) {
+			continue
+		} else if err != nil {
 			return err
 		}
+		// First, or a change could start from an old copy of a file.
+		s.reloadChanged()
+		s.claimed.Store(true)
 	}
+	return nil
 }

@@ -91,6 +91,34 @@ func TestACluster(t *testing.T) {
 		}
 	})
 
+	t.Run("a store moves to the cluster and back", func(t *testing.T) {
+		options := testOptions(t)
+		options.Ring = r.ring
+		l, _ := resume(t, options)
+		for range 10 {
+			_, err := put(l, noise(1<<20))
+			must(t, err)
+		}
+		relayEntries(t, l, 3)
+		cut, err := l.NextCut(0)
+		must(t, errors.Join(err, l.Truncate(cut), l.Close()))
+		back := options
+		back.Dir = testOptions(t).Dir
+		n := activeNode(t, options)
+		for _, to := range []Options{r.options("moved"), back} {
+			var backup bytes.Buffer
+			n.head.Audit.ID = 3
+			must(t, errors.Join(n.Backup(t.Context(), &backup, r.ring, n.head, func() {}), n.close()))
+			restoration, err := Restore(t.Context(), to, &backup)
+			must(t, err)
+			must(t, errors.Join(restoration.Finish(t.Context()), restoration.Close()))
+			n = activeNode(t, to)
+			if relayed, _ := n.Relayed(); relayed != 3 || n.order[0].ID != cut || n.bodies[10] != string(noise(1<<20)) {
+				t.Fatalf("%d entries; the first message is %d, want %d; or a body differs", relayed, n.order[0].ID, cut)
+			}
+		}
+	})
+
 	t.Run("a folder keeps to its log", func(t *testing.T) {
 		mine, local := r.options("mine"), testOptions(t)
 		must(t, openNode(t, mine).close())

@@ -20,7 +20,7 @@ const followEvery = 200 * time.Millisecond
 // It waits out a cluster that is down. After ErrCompacted, rebuild and call it again.
 func (l *Log) Follow(ctx context.Context, after event.Position, each func(*event.Commit) error) error {
 	c, ok := l.streams.(*cluster)
-	if !ok || c.lease.active.Load() {
+	if !ok || c.active.Load() {
 		return nil
 	}
 	f := &follower{log: l, cluster: c, each: each, after: after}
@@ -28,7 +28,7 @@ func (l *Log) Follow(ctx context.Context, after event.Position, each func(*event
 	for {
 		err := f.step(ctx)
 		switch {
-		case c.lease.active.Load():
+		case c.active.Load():
 			return nil
 		case f.refused != nil:
 			return f.refused
@@ -120,7 +120,7 @@ func (f *follower) takeOver(ctx context.Context) error {
 	if f.after != end {
 		return c.lease.lose(errTaken)
 	}
-	c.lease.active.Store(true)
+	c.active.Store(true)
 	c.shelf.tend()
 	return nil
 }

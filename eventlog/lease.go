@@ -45,9 +45,6 @@ func (lostError) Is(target error) bool { return target == ErrUnknownOutcome }
 type lease struct {
 	cell cell
 	won  atomic.Bool
-	// active is set once this node has also fenced out the last one and read
-	// all that it wrote. It then writes the key table and never reads it again.
-	active atomic.Bool
 	// gone ends, with the cause, when the lease is lost.
 	gone context.Context
 	end  context.CancelCauseFunc
