@@ -21,19 +21,27 @@ type Row struct {
 	Duplicate   bool      `json:"duplicate"`
 	DuplicateOf uint64    `json:"duplicateOf,omitempty"`
 	Unparsed    bool      `json:"unparsed,omitempty"`
-	// ContentDropped and Superseded say when that happened, if it did.
+	// Outcome is what became of the message before delivery: stored, failed,
+	// filtered or cleared. Code says, without content, why it failed.
+	Outcome string `json:"outcome,omitempty"`
+	Code    string `json:"code,omitempty"`
+	// Replayed, ContentDropped and Superseded say when that last happened, if it did.
+	Replayed       time.Time `json:"replayed,omitzero"`
 	ContentDropped time.Time `json:"contentDropped,omitzero"`
 	Superseded     time.Time `json:"superseded,omitzero"`
 	Supersedes     uint64    `json:"supersedes,omitempty"`
 	// Hash is the SHA-256 of the body as received, in hex.
-	Hash           string              `json:"hash,omitempty"`
-	IdempotencyKey string              `json:"idempotencyKey,omitempty"`
-	Tenant         string              `json:"tenant,omitempty"`
-	Key            string              `json:"key,omitempty"`
-	Fields         map[string][]string `json:"fields,omitempty"`
-	Hold           bool                `json:"hold,omitempty"`
-	Clock          time.Time           `json:"clock,omitzero"`
-	Error          string              `json:"error,omitempty"`
+	Hash           string `json:"hash,omitempty"`
+	IdempotencyKey string `json:"idempotencyKey,omitempty"`
+	// RequestSize is how many messages the request with that key held.
+	RequestSize int                 `json:"requestSize,omitempty"`
+	Refs        []Ref               `json:"refs,omitempty"`
+	Tenant      string              `json:"tenant,omitempty"`
+	Key         string              `json:"key,omitempty"`
+	Fields      map[string][]string `json:"fields,omitempty"`
+	Hold        bool                `json:"hold,omitempty"`
+	Clock       time.Time           `json:"clock,omitzero"`
+	Error       string              `json:"error,omitempty"`
 	// Meta is a JSON object.
 	Meta json.RawMessage `json:"meta"`
 
@@ -46,13 +54,22 @@ type Row struct {
 	Body       []byte     `json:"body"`
 }
 
+// Ref names a record that a message refers to.
+type Ref struct {
+	Channel string `json:"channel"`
+	Key     string `json:"key"`
+}
+
 // Delivery is one output on its way to one destination.
 type Delivery struct {
 	Destination string `json:"destination"`
 	Generation  int    `json:"generation"`
-	// N says which output of its generation this is.
-	N           int       `json:"n"`
-	Status      string    `json:"status"`
+	// N counts the message's deliveries to this destination from 1, across generations.
+	N      int    `json:"n"`
+	Status string `json:"status"`
+	// Replaced is set once a later generation stands for this delivery.
+	Replaced    bool      `json:"replaced,omitempty"`
+	Code        string    `json:"code,omitempty"`
 	Attempts    int       `json:"attempts"`
 	LastAttempt time.Time `json:"lastAttempt,omitzero"`
 	Error       string    `json:"error,omitempty"`
@@ -72,7 +89,7 @@ const (
 // uniform gives the row as it is written: times in UTC and no nulls, so that
 // a user's script meets one type in each place.
 func (r Row) uniform() Row {
-	for _, t := range [...]*time.Time{&r.Received, &r.LastActive, &r.ContentDropped, &r.Superseded, &r.Clock} {
+	for _, t := range [...]*time.Time{&r.Received, &r.LastActive, &r.Replayed, &r.ContentDropped, &r.Superseded, &r.Clock} {
 		*t = t.UTC()
 	}
 	// A sender chooses the clock. One that RFC 3339 cannot write must not stop the channel's sweeps.
