@@ -2,8 +2,12 @@ package eventlog
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
+	"io"
 	"net"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -205,6 +209,35 @@ func TestWrongLoginsAreRefusedAndReported(t *testing.T) {
 		if peer := <-refused; !strings.HasPrefix(peer, "127.0.0.1:") {
 			t.Errorf("reported as %q", peer)
 		}
+	}
+}
+
+func TestAPortWithTLSTakesNoPlainLogin(t *testing.T) {
+	certified := httptest.NewTLSServer(nil) // for its certificate
+	certified.Close()
+	l, _ := resume(t, testOptions(t))
+	defer l.Close()
+	s := twoSubscribers(t)
+	s.TLS = &tls.Config{Certificates: certified.TLS.Certificates}
+	must(t, l.Serve(s))
+	relayEntries(t, l, 1)
+	address, roots := fmt.Sprint("127.0.0.1:", s.Port), x509.NewCertPool()
+	roots.AddCert(certified.Certificate())
+	conn, err := nats.Connect(address, nats.UserInfo("siem", "pw"), nats.Secure(&tls.Config{RootCAs: roots}), nats.Timeout(patience))
+	must(t, err)
+	defer conn.Close()
+	if next, err := conn.Request("$JS.API.CONSUMER.MSG.NEXT.AUDIT.siem", nil, patience); err != nil || !strings.Contains(string(next.Data), `"id":1,`) {
+		t.Errorf("over TLS: %v, %v", next, err)
+	}
+
+	plain, err := net.Dial("tcp", address)
+	must(t, err)
+	defer plain.Close()
+	must(t, plain.SetDeadline(time.Now().Add(patience)))
+	_, err = fmt.Fprint(plain, `CONNECT {"user":"siem","pass":"pw"}`, "\r\nPING\r\n")
+	must(t, err)
+	if answer, _ := io.ReadAll(plain); !strings.Contains(string(answer), `"tls_required":true`) || strings.Contains(string(answer), "PONG") {
+		t.Errorf("without TLS: %s", answer)
 	}
 }
 
