@@ -5,9 +5,12 @@ package console
 
 import (
 	"embed"
+	"encoding/json"
 	"io/fs"
 	"net/http"
 	"path"
+
+	"ebb/eventlog/audit"
 )
 
 //go:embed static
@@ -19,12 +22,19 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 // Handler serves the console at /.
-func Handler() http.Handler { return http.HandlerFunc(serve) }
+func Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /", serveFile)
+	mux.HandleFunc("GET /actions.json", serveActions)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", policy)
+		w.Header().Set("Cross-Origin-Opener-Policy", "same-origin")
+		mux.ServeHTTP(w, r)
+	})
+}
 
-func serve(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Content-Security-Policy", policy)
-	w.Header().Set("Cross-Origin-Opener-Policy", "same-origin")
-	name := "static" + path.Clean("/"+r.URL.Path)
+func serveFile(w http.ResponseWriter, r *http.Request) {
+	name := path.Join("static", r.URL.Path)
 	if r.URL.Path == "/" {
 		name = "static/index.html"
 	}
@@ -32,10 +42,11 @@ func serve(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "There is no such page. The console is at /, and the API under /api/.", http.StatusNotFound)
 		return
 	}
-	if r.Method != http.MethodGet && r.Method != http.MethodHead {
-		w.Header().Set("Allow", "GET, HEAD")
-		http.Error(w, "The console is only read. The API is under /api/.", http.StatusMethodNotAllowed)
-		return
-	}
 	http.ServeFileFS(w, r, files, name)
+}
+
+// serveActions gives the audit filter its choices, so that they are listed in one place.
+func serveActions(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(audit.Actions()) // a browser that has gone needs no error
 }

@@ -77,6 +77,8 @@ export const api = {
   purge: (purge) => post("admin/purge", purge),
   /** @type {(filter: Api.Params) => Promise<Api.Entries>} */
   audit: (filter) => get("audit", filter),
+  /** @type {() => Promise<string[]>} */
+  auditActions: () => json(fetch("actions.json")),
   /** @type {() => Promise<Api.Chain>} */
   verifyAudit: () => post("audit/verify"),
 };

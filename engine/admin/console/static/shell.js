@@ -24,13 +24,55 @@ import { empty, load, toasts } from "./ui/states.js";
 
 /** @type {Page[]} */
 const pages = [
-  { name: "overview", title: "Overview", needs: "status", render: overviewPage, lead: "What is coming in, what is going out, and what is waiting." },
-  { name: "messages", title: "Messages", needs: "search", render: messagesPage, lead: "Find a message and follow it. Each search is audited." },
-  { name: "retention", title: "Retention", needs: "govern", render: retentionPage, lead: "What is stored, and when it goes." },
-  { name: "holds", title: "Holds", needs: "govern", render: holdsPage, lead: "A hold keeps what it matches, now or later, from every sweep and purge." },
-  { name: "purge", title: "Purge", needs: "purge", render: purgePage, lead: "Erase a person, a tenant or a channel from the store and the archives." },
-  { name: "policy", title: "Policy", needs: "govern", render: policyPage, lead: "How long data is kept: the rules in force, beside what is really stored." },
-  { name: "audit", title: "Audit", needs: "govern", render: auditPage, lead: "Who saw, changed or destroyed what. Entries are chained and signed." },
+  {
+    name: "overview",
+    title: "Overview",
+    needs: "status",
+    render: overviewPage,
+    lead: "What is coming in, what is going out, and what is waiting.",
+  },
+  {
+    name: "messages",
+    title: "Messages",
+    needs: "search",
+    render: messagesPage,
+    lead: "Find a message and follow it. Each search is audited.",
+  },
+  {
+    name: "retention",
+    title: "Retention",
+    needs: "govern",
+    render: retentionPage,
+    lead: "What is stored, and when it goes.",
+  },
+  {
+    name: "holds",
+    title: "Holds",
+    needs: "govern",
+    render: holdsPage,
+    lead: "A hold keeps what it matches, now or later, from every sweep and purge.",
+  },
+  {
+    name: "purge",
+    title: "Purge",
+    needs: "purge",
+    render: purgePage,
+    lead: "Erase a person, a tenant or a channel from the store and the archives.",
+  },
+  {
+    name: "policy",
+    title: "Policy",
+    needs: "govern",
+    render: policyPage,
+    lead: "How long data is kept: the rules in force, beside what is really stored.",
+  },
+  {
+    name: "audit",
+    title: "Audit",
+    needs: "govern",
+    render: auditPage,
+    lead: "Who saw, changed or destroyed what. Entries are chained and signed.",
+  },
 ];
 
 export function startShell() {
@@ -57,10 +99,17 @@ export function startShell() {
     load(body, () => (one ? messagePage(id) : page.render(signal)));
   }
 
-  fill(document.body,
+  fill(
+    document.body,
     button("Skip to the page", () => main.focus(), { class: "skip" }),
-    h("div", { class: "shell" }, h("div", { class: "side" }, h("aside", {}, brand(), h("nav", { "aria-label": "Pages" }, links), account())), main),
-    toasts);
+    h(
+      "div",
+      { class: "shell" },
+      h("div", { class: "side" }, h("aside", {}, brand(), h("nav", { "aria-label": "Pages" }, links), account())),
+      main,
+    ),
+    toasts,
+  );
   addEventListener("hashchange", () => {
     show();
     scrollTo(0, 0);
@@ -72,10 +121,16 @@ export function startShell() {
 function account() {
   const { actor, role, channels, tenants } = session.caller;
   const narrowing = [...channels, ...tenants].join(", ");
-  return h("div", { class: "account" },
+  return h(
+    "div",
+    { class: "account" },
     h("div", {}, h("strong", {}, actor), h("small", {}, role, narrowing && ` · only ${narrowing}`)),
-    button("Sign out", () => session.close()));
+    button("Sign out", () => session.close()),
+  );
 }
 
 const nothingOffered = () =>
-  empty("This token has no pages here", "It is for the API. Sign in with a viewer's or an operator's token, or with an auditor's that is not narrowed.");
+  empty(
+    "This token has no pages here",
+    "It is for the API. Sign in with a viewer's or an operator's token, or with an auditor's that is not narrowed.",
+  );

@@ -19,7 +19,11 @@ export function hl7View(body, output, onlyChanges) {
   const headings = ["Field", "Received", compared && "Sent"].map((text) => text && h("th", { scope: "col" }, text));
   return [
     Math.max(received.length, sent.length) > MAX_SEGMENTS &&
-      notice("info", `Only the first ${number(MAX_SEGMENTS)} segments are compared.`, "Download the message to read all of it."),
+      notice(
+        "info",
+        `Only the first ${number(MAX_SEGMENTS)} segments are compared.`,
+        "Download the message to read all of it.",
+      ),
     h("table", { class: "hl7" }, h("thead", {}, h("tr", {}, headings)), tbody),
     !pairs.length && h("p", { class: "body muted" }, "No field was changed."),
     more,
@@ -31,18 +35,32 @@ function* rows(pairs, compared, onlyChanges) {
   for (const [a, b] of pairs) {
     const name = visible((a ?? b)?.name ?? "");
     const note = !a ? "added" : !b ? "removed" : "";
-    yield h("tr", { class: "segment" },
-      h("th", { colspan: compared ? 3 : 2 }, h("code", {}, name), " ", muted(names[name]?.[0]), " ", note && h("span", { class: "badge warn" }, note)));
+    yield h(
+      "tr",
+      { class: "segment" },
+      h(
+        "th",
+        { colspan: compared ? 3 : 2 },
+        h("code", {}, name),
+        " ",
+        muted(names[name]?.[0]),
+        " ",
+        note && h("span", { class: "badge warn" }, note),
+      ),
+    );
     const before = fields(a);
     const after = fields(b);
     for (let i = 0; i < Math.max(before.length, after.length); i++) {
       const [was = "", is = ""] = [before[i], after[i]];
       const changed = was !== is;
       if (!changed && (onlyChanges || !was)) continue;
-      yield h("tr", { class: changed && "changed" },
+      yield h(
+        "tr",
+        { class: changed && "changed" },
         h("th", { scope: "row" }, h("code", {}, `${name}.${i + 1}`), " ", muted(names[name]?.[i + 1])),
         h("td", {}, changed && was ? h("del", {}, excerpt(was)) : excerpt(was)),
-        compared && h("td", {}, changed && is ? h("ins", {}, excerpt(is)) : excerpt(is)));
+        compared && h("td", {}, changed && is ? h("ins", {}, excerpt(is)) : excerpt(is)),
+      );
     }
   }
 }

@@ -14,7 +14,10 @@ export function segments(text) {
   const separator = message[3];
   // Where the header ends in CR, a bare LF is data.
   const end = /[\r\n]/.exec(message)?.[0] === "\n" ? /[\r\n]+/ : /\r[\r\n]*/;
-  return message.split(end, MAX_SEGMENTS + 1).filter(Boolean).map((line) => ({ name: line.slice(0, 3), text: line, separator }));
+  return message
+    .split(end, MAX_SEGMENTS + 1)
+    .filter(Boolean)
+    .map((line) => ({ name: line.slice(0, 3), text: line, separator }));
 }
 
 /** Field 1 comes first. The last also holds any past MAX_FIELDS. @param {Segment | undefined} segment */

@@ -13,7 +13,7 @@ export const MAX_LINES = 5000;
 /** @param {string} text Valid JSON. */
 function* tokens(text) {
   const start = /["{}[\],]|[^\s"{}[\],:]+/g;
-  for (let match; (match = start.exec(text)); ) {
+  for (let match; (match = start.exec(text));) {
     if (match[0] === '"') {
       let end = start.lastIndex;
       while (text[end] !== '"') end += text[end] === "\\" ? 2 : 1;

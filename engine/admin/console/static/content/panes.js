@@ -12,7 +12,12 @@ const MAX_INDENT = 20;
 
 /** @param {Child} received @param {Child} sent */
 const panes = (received, sent) =>
-  h("div", { class: "panes" }, h("div", {}, h("h3", {}, "Received"), received), sent && h("div", {}, h("h3", {}, "Sent"), sent));
+  h(
+    "div",
+    { class: "panes" },
+    h("div", {}, h("h3", {}, "Received"), received),
+    sent && h("div", {}, h("h3", {}, "Sent"), sent),
+  );
 
 /** @param {string} text */
 const plain = (text) => h("pre", {}, excerpt(text, 5000));
@@ -29,8 +34,15 @@ export function jsonView(body, output, onlyChanges) {
   const sent = output === undefined ? null : jsonLines(output, places);
   return [
     Math.max(received.length, sent?.length ?? 0) > MAX_LINES &&
-      notice("info", `Only the first ${number(MAX_LINES)} lines are compared.`, "Download the message to read all of it."),
-    panes(marked(received, sent ?? received, "del", onlyChanges), sent ? marked(sent, received, "ins", onlyChanges) : output !== undefined && plain(output)),
+      notice(
+        "info",
+        `Only the first ${number(MAX_LINES)} lines are compared.`,
+        "Download the message to read all of it.",
+      ),
+    panes(
+      marked(received, sent ?? received, "del", onlyChanges),
+      sent ? marked(sent, received, "ins", onlyChanges) : output !== undefined && plain(output),
+    ),
   ];
 }
 
@@ -40,7 +52,8 @@ function marked(lines, others, mark, onlyChanges) {
   function* rows() {
     for (const { depth, text, place, value } of lines) {
       const changed = lines !== others && values.get(place) !== value;
-      if (changed || !onlyChanges) yield h("div", {}, "  ".repeat(Math.min(depth, MAX_INDENT)), h(changed ? mark : "span", {}, excerpt(text)));
+      if (changed || !onlyChanges)
+        yield h("div", {}, "  ".repeat(Math.min(depth, MAX_INDENT)), h(changed ? mark : "span", {}, excerpt(text)));
     }
   }
   const pre = h("pre");

@@ -11,26 +11,47 @@ import { jsonView, textView } from "./panes.js";
 /** @param {Api.Shown} shown @param {Api.Content} content @param {HTMLElement[]} buttons */
 export function contentView({ message, deliveries }, { body, outputs, meta, error }, buttons) {
   const view = message.format === "hl7" ? hl7View : message.format === "json" ? jsonView : null;
-  const which = h("select", { "aria-label": "Output" }, outputs.map((_, i) => h("option", {}, `Output ${i + 1} of ${outputs.length}`)));
+  const which = h(
+    "select",
+    { "aria-label": "Output" },
+    outputs.map((_, i) => h("option", {}, `Output ${i + 1} of ${outputs.length}`)),
+  );
   const changes = checkbox("Only changes", "changes");
   const asText = checkbox("As text", "text");
   const sides = h("div", { class: "sides" });
 
   function draw() {
     const output = outputs.at(which.selectedIndex);
-    const laidOut = !asText.querySelector(":checked") && view?.(body, output, Boolean(changes.querySelector(":checked")));
+    const laidOut =
+      !asText.querySelector(":checked") && view?.(body, output, Boolean(changes.querySelector(":checked")));
     fill(sides, laidOut || textView(body, output));
   }
-  const options = h("div", { class: "row" }, outputs.length > 1 && which, view && [outputs.length > 0 && changes, asText], buttons);
+  const options = h(
+    "div",
+    { class: "row" },
+    outputs.length > 1 && which,
+    view && [outputs.length > 0 && changes, asText],
+    h("div", { class: "row" }, buttons),
+  );
   options.addEventListener("change", draw);
   draw();
 
-  const values = Object.entries(meta).map(([name, value]) => pair(name, typeof value === "string" ? value : JSON.stringify(value)));
-  return h("div", {},
-    h("div", { class: "body row spread" }, h("div", { class: "row" }, values, muted("This view is in the audit log.")), options),
+  const values = Object.entries(meta).map(([name, value]) =>
+    pair(name, typeof value === "string" ? value : JSON.stringify(value)),
+  );
+  return h(
+    "div",
+    {},
+    h(
+      "div",
+      { class: "body row spread" },
+      h("div", { class: "row" }, values, muted("This view is in the audit log.")),
+      options,
+    ),
     error && notice("bad", "The message failed", excerpt(error)),
     deliveries.map((d) => d.error && notice("warn", `The last error at ${d.destination}`, excerpt(d.error))),
-    sides);
+    sides,
+  );
 }
 
 /** @param {string} name @param {string} value */

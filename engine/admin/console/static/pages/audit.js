@@ -13,22 +13,26 @@ import { empty, load, notice } from "../ui/states.js";
 /** Checking a longer log takes seconds of the engine's time, so it waits to be asked for. */
 const VERIFY_UNASKED = 20_000;
 
-const actions = `
-  search view content-view replay resend clear retention retention.delete archive config migrate verify
-  channel-pause channel-resume channel-stop channel-halt channel-reload hold release purge delete
-  archive-read archive-restore archive-delete restore rekey backup rebuild salvage login audit.prune
-`.trim().split(/\s+/).sort();
-
 /** @type {import("../ui/search.js").Place} */
 const place = { values: {}, cursors: [] };
 
 export async function auditPage() {
-  const { channels, audit } = await api.status();
-  const inputs = [select("Action", "action", actions), input("Actor", "actor"), channelInput(channels), messageInput(), whereInputs(channels), spanInputs()];
-  return [chain(audit), search(place, inputs, async (filter) => {
-    const { entries, next } = await api.audit(filter);
-    return { next, list: list(entries) };
-  })];
+  const [{ channels, audit }, actions] = await Promise.all([api.status(), api.auditActions()]);
+  const inputs = [
+    select("Action", "action", actions.sort()),
+    input("Actor", "actor"),
+    channelInput(channels),
+    messageInput(),
+    whereInputs(channels),
+    spanInputs(),
+  ];
+  return [
+    chain(audit),
+    search(place, inputs, async (filter) => {
+      const { entries, next } = await api.audit(filter);
+      return { next, list: list(entries) };
+    }),
+  ];
 }
 
 /** @param {number} last The id of the newest entry. */
@@ -36,14 +40,22 @@ function chain(last) {
   const state = h("div");
   const verify = () => load(state, async () => verdict(await api.verifyAudit()));
   if (last <= VERIFY_UNASKED) verify();
-  else fill(state, notice("info", "The chain has not been checked yet.", `Verifying reads up to ${number(last)} entries.`));
+  else
+    fill(
+      state,
+      notice("info", "The chain has not been checked yet.", `Verifying reads up to ${number(last)} entries.`),
+    );
   return h("div", { class: "chain" }, state, button("Verify", verify));
 }
 
 /** @param {Api.Chain} chain */
 const verdict = ({ ok, entries, head, fault }) =>
   ok
-    ? notice("good", `The chain is whole: ${count(entries, "entry", "entries")}, each signed.`, head && [`Entry ${head.id} has the hash `, h("code", {}, head.hash)])
+    ? notice(
+        "good",
+        `The chain is whole: ${count(entries, "entry", "entries")}, each signed.`,
+        head && [`Entry ${head.id} has the hash `, h("code", {}, head.hash)],
+      )
     : notice("bad", `The chain is broken: entry ${fault?.id} was ${fault?.kind}.`, sentence(fault?.cause ?? ""));
 
 /** @param {Api.Entry[]} entries */
@@ -56,13 +68,28 @@ function list(entries) {
     ["Action", (e) => h("strong", {}, e.action), "tight"],
     ["Outcome", (e) => badge(e.outcome)],
     ["About", about, "tight"],
-    ["Detail", (e) => h("div", { class: "row" }, Object.entries(e.detail).map(([key, value]) =>
-      h("span", { class: "pair" }, muted(key), " ", excerpt([value].flat().join(", "), 32)))), "wide"],
+    [
+      "Detail",
+      (e) =>
+        h(
+          "div",
+          { class: "row" },
+          Object.entries(e.detail).map(([key, value]) =>
+            h("span", { class: "pair" }, muted(key), " ", excerpt([value].flat().join(", "), 32)),
+          ),
+        ),
+      "wide",
+    ],
   ]);
 }
 
 /** @param {Api.Entry} entry */
 const about = ({ channel, message }) => [
   channel,
-  message && h("small", {}, may("search") ? h("a", { href: `#/messages/${message}` }, `message ${message}`) : `message ${message}`),
+  message &&
+    h(
+      "small",
+      {},
+      may("search") ? h("a", { href: `#/messages/${message}` }, `message ${message}`) : `message ${message}`,
+    ),
 ];

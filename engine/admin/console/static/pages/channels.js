@@ -12,7 +12,11 @@ export function channelTable({ channels, now }, rates) {
   if (!channels.length) return empty("No channels yet", "Add channels/NAME/channel.yaml to the project.");
   /** @type {Parameters<typeof table<Api.Channel>>[1]} */
   const columns = [
-    ["Channel", (c) => [h("strong", {}, c.name), h("small", {}, [c.format, c.source].filter(Boolean).join(" · "))], "tight"],
+    [
+      "Channel",
+      (c) => [h("strong", {}, c.name), h("small", {}, [c.format, c.source].filter(Boolean).join(" · "))],
+      "tight",
+    ],
     ["State", (c) => badge(c.state)],
     ["In/s", (c) => compact(rates.history("received", c.name).at(-1) ?? 0), "number"],
     ["Stored", (c) => tally(total(c.counts)), "number"],
@@ -25,9 +29,22 @@ export function channelTable({ channels, now }, rates) {
 
 /** @param {Api.Channel["destinations"][number]} destination @param {string} now */
 const destination = ({ name, backlog, oldestPending, code, blocked }, now) =>
-  h("div", {}, name, " ",
-    backlog ? h("span", { class: "warn", title: oldestPending && `The oldest came ${fromNow(oldestPending, now)}` }, `${number(backlog)} waiting`) : muted("up to date"),
-    " ", blocked && badge("blocked"), code && h("small", { class: "bad" }, code));
+  h(
+    "div",
+    {},
+    name,
+    " ",
+    backlog
+      ? h(
+          "span",
+          { class: "warn", title: oldestPending && `The oldest came ${fromNow(oldestPending, now)}` },
+          `${number(backlog)} waiting`,
+        )
+      : muted("up to date"),
+    " ",
+    blocked && badge("blocked"),
+    code && h("small", { class: "bad" }, code),
+  );
 
 /** @param {Api.Channel} channel */
 function controls({ name, state }) {
@@ -38,13 +55,26 @@ function controls({ name, state }) {
     toast(action === "reload" ? `Reloaded ${name}.` : `Channel ${name} is ${result.state}.`);
   }
   // Pause and Resume have the same attributes, so the one button, and the focus, stays as its label changes.
-  const toggle = button(state === "running" ? "Pause" : "Resume", () => act(toggle.textContent === "Pause" ? "pause" : "resume"), { class: "toggle" });
+  const toggle = button(
+    state === "running" ? "Pause" : "Resume",
+    () => act(toggle.textContent === "Pause" ? "pause" : "resume"),
+    { class: "toggle" },
+  );
   /** @param {string} verb @param {string} detail */
   const closing = (verb, detail) =>
     button(verb, () => ask({ title: `${verb} ${name}?`, detail, verb, danger: true }, () => act(verb.toLowerCase())));
-  return h("div", { class: "group", role: "group", "aria-label": name },
+  return h(
+    "div",
+    { class: "group", role: "group", "aria-label": name },
     toggle,
-    closing("Stop", "It finishes the delivery in flight, then closes its source. Senders are turned away until it is resumed."),
-    closing("Halt", "It stops without waiting, so a delivery in flight may be sent again. Senders are turned away until it is resumed."),
-    button("Reload", () => act("reload")));
+    closing(
+      "Stop",
+      "It finishes the delivery in flight, then closes its source. Senders are turned away until it is resumed.",
+    ),
+    closing(
+      "Halt",
+      "It stops without waiting, so a delivery in flight may be sent again. Senders are turned away until it is resumed.",
+    ),
+    button("Reload", () => act("reload")),
+  );
 }

@@ -20,24 +20,38 @@ export async function holdsPage() {
     fill(outcome);
     const hold = await api.addHold(readSelector(values), values.reason ?? "");
     placing.reset();
-    fill(outcome, notice("good", `Hold ${hold.id} is in force.`, `It covers ${count(hold.matched, "message")} now, and any that match later.`), unsearched(hold.gaps));
+    fill(
+      outcome,
+      notice(
+        "good",
+        `Hold ${hold.id} is in force.`,
+        `It covers ${count(hold.matched, "message")} now, and any that match later.`,
+      ),
+      unsearched(hold.gaps),
+    );
     await refresh();
   }
 
   /** @param {Api.Hold} hold */
   function release({ id, selector }) {
     const detail = `It covers ${describeSelector(selector)}. What is past its period, and under no other hold, goes at the next sweep.`;
-    ask({ title: `Release hold ${id}?`, detail, verb: "Release", danger: true, inputs: reasonInput() }, async ({ reason = "" }) => {
-      await api.releaseHold(id, reason);
-      toast(`Released hold ${id}.`);
-      fill(outcome);
-      refresh();
-    });
+    ask(
+      { title: `Release hold ${id}?`, detail, verb: "Release", danger: true, inputs: reasonInput() },
+      async ({ reason = "" }) => {
+        await api.releaseHold(id, reason);
+        toast(`Released hold ${id}.`);
+        fill(outcome);
+        refresh();
+      },
+    );
   }
 
   const placing = form("Place a hold", place, inputs, submit("Place hold"));
   await refresh();
-  return [card("In force", null, list), card("Place a hold", muted("All that you fill in must match"), placing, outcome)];
+  return [
+    card("In force", null, list),
+    card("Place a hold", muted("All that you fill in must match"), placing, outcome),
+  ];
 }
 
 /** @param {Api.Hold[]} holds @param {(hold: Api.Hold) => void} release */

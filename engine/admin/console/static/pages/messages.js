@@ -17,7 +17,11 @@ const place = { values: {}, cursors: [] };
 export async function messagesPage() {
   const channels = await knownChannels();
   const inputs = [
-    channelInput(channels), select("Status", "status", statuses), whereInputs(channels), input("Tenant", "tenant"), spanInputs(),
+    channelInput(channels),
+    select("Status", "status", statuses),
+    whereInputs(channels),
+    input("Tenant", "tenant"),
+    spanInputs(),
     may("operate") && input("Text in the content", "text"),
   ];
   return search(place, inputs, async (filter) => {
@@ -30,11 +34,17 @@ export async function messagesPage() {
 function list(messages) {
   if (!messages.length) {
     return Object.keys(place.values).length
-      ? empty("No message matches", "Try fewer filters. A message whose content has been dropped is no longer found by a field or its text.")
+      ? empty(
+          "No message matches",
+          "Try fewer filters. A message whose content has been dropped is no longer found by a field or its text.",
+        )
       : empty("No messages are stored", "Either none has arrived yet, or retention has removed them all.");
   }
   return table(messages, [
-    ["Message", (m) => h("a", { class: "row-link", href: `#/messages/${m.id}`, "aria-label": `Message ${m.id}` }, m.id)],
+    [
+      "Message",
+      (m) => h("a", { class: "row-link", href: `#/messages/${m.id}`, "aria-label": `Message ${m.id}` }, m.id),
+    ],
     ["Channel", (m) => m.channel, "tight"],
     ["Status", (m) => badge(m.status)],
     ["Received", (m) => time(m.received)],

@@ -9,39 +9,115 @@ const kept = (period) => (!period || period === "forever" ? "forever" : `for ${p
 
 /** @param {string} kind @param {string} title @param {string} rule @param {import("../ui/dom.js").Child} body */
 const section = (kind, title, rule, body) =>
-  h("section", {}, h("div", {}, h("small", {}, kind), h("h3", {}, title)), h("div", {}, h("p", { class: "rule" }, sentence(rule)), body));
+  h(
+    "section",
+    {},
+    h("div", {}, h("small", {}, kind), h("h3", {}, title)),
+    h("div", {}, h("p", { class: "rule" }, sentence(rule)), body),
+  );
 
 export async function policyPage() {
   const policy = await api.policy();
   const { archive, audit } = policy;
-  return h("article", { class: "card policy" },
-    h("header", {},
+  return h(
+    "article",
+    { class: "card policy" },
+    h(
+      "header",
+      {},
       h("div", {}, brand(), h("h2", {}, "Retention policy"), muted(`As of ${stamp(policy.at)}`)),
-      button("Print", () => print(), { class: "primary" })),
+      button("Print", () => print(), { class: "primary" }),
+    ),
     policy.channels.map((c) => channel(c, archive)),
-    policy.folders.map((f) => section("Folder", f.name, `a file is kept ${kept(f.after)} after its last change`,
-      facts({ "Stored now": count(f.files, "file"), Oldest: time(f.oldest), Overdue: number(f.overdue), Folder: f.dir, "Set in": f.setIn }))),
-    archive && section("", "Archives", `an archive is kept ${kept(archive.keep)}`,
-      facts({ "Stored now": count(archive.files, "archive"), Oldest: time(archive.oldest), Folder: archive.dir, "Set in": archive.setIn })),
-    section("", "Audit log", `an entry is kept ${kept(audit.keep)}`,
-      facts({ "Stored now": count(audit.entries, "entry", "entries"), Oldest: time(audit.oldest), "Set in": audit.setIn })),
-    section("", "Enforcement", `a sweep runs every ${policy.interval} while the engine runs`,
-      facts({ "Last sweep": time(policy.lastSweep), "Last without error": time(policy.lastGoodSweep), "Holds in force": number(policy.holds) })),
-    section("", "Out of reach", "Retention does not reach these.", h("ul", {}, policy.notReached.map((place) => h("li", {}, sentence(place))))));
+    policy.folders.map((f) =>
+      section(
+        "Folder",
+        f.name,
+        `a file is kept ${kept(f.after)} after its last change`,
+        facts({
+          "Stored now": count(f.files, "file"),
+          Oldest: time(f.oldest),
+          Overdue: number(f.overdue),
+          Folder: f.dir,
+          "Set in": f.setIn,
+        }),
+      ),
+    ),
+    archive &&
+      section(
+        "",
+        "Archives",
+        `an archive is kept ${kept(archive.keep)}`,
+        facts({
+          "Stored now": count(archive.files, "archive"),
+          Oldest: time(archive.oldest),
+          Folder: archive.dir,
+          "Set in": archive.setIn,
+        }),
+      ),
+    section(
+      "",
+      "Audit log",
+      `an entry is kept ${kept(audit.keep)}`,
+      facts({
+        "Stored now": count(audit.entries, "entry", "entries"),
+        Oldest: time(audit.oldest),
+        "Set in": audit.setIn,
+      }),
+    ),
+    section(
+      "",
+      "Enforcement",
+      `a sweep runs every ${policy.interval} while the engine runs`,
+      facts({
+        "Last sweep": time(policy.lastSweep),
+        "Last without error": time(policy.lastGoodSweep),
+        "Holds in force": number(policy.holds),
+      }),
+    ),
+    section(
+      "",
+      "Out of reach",
+      "Retention does not reach these.",
+      h(
+        "ul",
+        {},
+        policy.notReached.map((place) => h("li", {}, sentence(place))),
+      ),
+    ),
+  );
 }
 
 /** @param {Api.ChannelPolicy} c @param {Api.Policy["archive"]} archive */
 function channel(c, archive) {
   const settings = Object.entries(c.setIn).filter(([, place]) => place);
   const places = [...new Set(settings.map(([, place]) => place))];
-  return section(c.removed ? "Channel, no longer in the project" : "Channel", c.name, c.summary, facts({
-    Content: c.storage !== "keep" && c.storage,
-    "Kept longer": c.referencedBy && `while a record of ${c.referencedBy.join(" or ")} refers to it`,
-    Afterwards: archive ? `an archive keeps a copy ${kept(archive.keep)}` : "no copy is kept",
-    "Stored now": count(total(c.counts), "message"),
-    Oldest: time(c.oldest),
-    "Oldest content": c.oldestContent !== c.oldest && time(c.oldestContent),
-    Overdue: number(c.overdue) + (c.held ? `, of which holds keep ${number(c.held)}` : ""),
-    "Set in": places.map((place) => h("div", {}, place, " ", muted(`(${settings.filter((s) => s[1] === place).map(([name]) => name).join(", ")})`))),
-  }));
+  return section(
+    c.removed ? "Channel, no longer in the project" : "Channel",
+    c.name,
+    c.summary,
+    facts({
+      Content: c.storage !== "keep" && c.storage,
+      "Kept longer": c.referencedBy && `while a record of ${c.referencedBy.join(" or ")} refers to it`,
+      Afterwards: archive ? `an archive keeps a copy ${kept(archive.keep)}` : "no copy is kept",
+      "Stored now": count(total(c.counts), "message"),
+      Oldest: time(c.oldest),
+      "Oldest content": c.oldestContent !== c.oldest && time(c.oldestContent),
+      Overdue: number(c.overdue) + (c.held ? `, of which holds keep ${number(c.held)}` : ""),
+      "Set in": places.map((place) =>
+        h(
+          "div",
+          {},
+          place,
+          " ",
+          muted(
+            `(${settings
+              .filter((s) => s[1] === place)
+              .map(([name]) => name)
+              .join(", ")})`,
+          ),
+        ),
+      ),
+    }),
+  );
 }

@@ -13,28 +13,48 @@ export async function retentionPage() {
   const [oldest] = channels.flatMap((c) => c.oldest ?? []).sort();
   const overdue = sum(channels.map((c) => c.overdue));
   return [
-    h("div", { class: "figures" },
+    h(
+      "div",
+      { class: "figures" },
       figure("Stored", number(stored), oldest ? `the oldest came ${fromNow(oldest, at)}` : "no messages"),
-      figure("Overdue", number(overdue), `${number(sum(channels.map((c) => c.held)))} kept by a hold`, overdue ? "warn" : ""),
+      figure(
+        "Overdue",
+        number(overdue),
+        `${number(sum(channels.map((c) => c.held)))} kept by a hold`,
+        overdue ? "warn" : "",
+      ),
       figure("Holds", number(holds), "in force"),
-      figure("Sweeps every", interval, lastSweep ? `the last ran ${fromNow(lastSweep, at)}` : "none has run yet")),
-    card("Ages and expiry", stored > 0 && legend(channels.map((c) => c.name)), stored
-      ? h("div", { class: "columns body" },
-        histogram(channels, "ages", "Stored, by age", "Time since it was received, up to"),
-        histogram(channels, "forecast", "Expiring, by when", "Time until it is due, up to"))
-      : empty("No messages are stored", "Once some are, this shows how old they are and when they go.")),
+      figure("Sweeps every", interval, lastSweep ? `the last ran ${fromNow(lastSweep, at)}` : "none has run yet"),
+    ),
+    card(
+      "Ages and expiry",
+      stored > 0 && legend(channels.map((c) => c.name)),
+      stored
+        ? h(
+            "div",
+            { class: "columns body" },
+            histogram(channels, "ages", "Stored, by age", "Received within this time."),
+            histogram(
+              channels,
+              "forecast",
+              "Expiring, by when",
+              "Due within this time. “Kept” has no date, such as while undelivered.",
+            ),
+          )
+        : empty("No messages are stored", "Once some are, this shows how old they are and when they go."),
+    ),
     dryRun(),
   ];
 }
 
 /** @type {Record<string, string>} */
-const bucketNames = { "365d": "1y", "100y": "later", forever: "never" };
+const bucketNames = { "365d": "1y", "100y": "later", forever: "kept" };
 
 /** @param {Api.ChannelPolicy[]} channels @param {"ages" | "forecast"} kind @param {string} title @param {string} axis */
 function histogram(channels, kind, title, axis) {
   const buckets = channels.find((c) => c[kind])?.[kind] ?? [];
   const labels = buckets.map((b) => bucketNames[b.upTo] ?? b.upTo);
-  // No age is in the bucket for never.
+  // No age is in the last bucket.
   if (kind === "ages") labels.splice(-2, 2, "older");
   const series = channels.map((c) => ({ name: c.name, values: labels.map((_, i) => c[kind]?.[i].count ?? 0) }));
   return h("figure", {}, h("h3", {}, title), bars(title, labels, series), h("figcaption", {}, axis));
@@ -47,8 +67,17 @@ function dryRun() {
     fill(result);
     fill(result, report(await api.dryRun(at)));
   }
-  return card("Dry run", muted("Changes nothing"),
-    form("Dry run", run, input("As of (blank for now)", "at", { placeholder: "30d, or YYYY-MM-DD" }), submit("Dry run")), result);
+  return card(
+    "Dry run",
+    muted("Changes nothing"),
+    form(
+      "Dry run",
+      run,
+      input("As of (blank for now)", "at", { placeholder: "30d, or YYYY-MM-DD" }),
+      submit("Dry run"),
+    ),
+    result,
+  );
 }
 
 /** @param {Api.Sweep} sweep */
@@ -58,8 +87,11 @@ function report({ at, deleted, files, contentDropped, held, channels, folders })
     ...folders.map((f) => ({ ...f, name: `${f.name} (files)`, deleted: f.files, contentDropped: 0, archived: 0 })),
   ];
   return [
-    notice("info", `A sweep at ${stamp(at)} would delete ${count(deleted, "message")}${files ? ` and ${count(files, "file")}` : ""}.`,
-      `It would drop the content of ${number(contentDropped)}, and holds would keep ${number(held)}. Nothing was changed.`),
+    notice(
+      "info",
+      `A sweep at ${stamp(at)} would delete ${count(deleted, "message")}${files ? ` and ${count(files, "file")}` : ""}.`,
+      `It would drop the content of ${number(contentDropped)}, and holds would keep ${number(held)}. Nothing was changed.`,
+    ),
     table(rows, [
       ["Channel", (c) => [c.name, c.cause && h("small", { class: "bad" }, `skipped: ${c.cause}`)]],
       ["Deleted", (c) => tally(c.deleted), "number"],

@@ -18,19 +18,41 @@ export function timeline({ message, deliveries, expiry }) {
   }
   if (message.contentDropped) moments.push({ title: "Content dropped", tone: "", at: message.contentDroppedAt });
   else if (expiry.content) moments.push(due("Content is dropped", expiry.content));
-  if (expiry.kept) moments.push({ title: expiry.overdue ? "Kept, though overdue" : "Kept", tone: "future", detail: sentence(expiry.kept) });
+  if (expiry.kept)
+    moments.push({
+      title: expiry.overdue ? "Kept, though overdue" : "Kept",
+      tone: "future",
+      detail: sentence(expiry.kept),
+    });
   if (expiry.row) moments.push(due(expiry.kept ? "Otherwise deleted" : "Deleted", expiry.row));
   else if (!expiry.kept) moments.push({ title: "Kept forever", tone: "future" });
 
-  return h("ol", { class: "timeline" }, moments.map(({ title, tone, at, detail }) =>
-    h("li", { class: tone }, h("strong", {}, title), h("small", {}, at && time(at), at && detail && " · ", detail))));
+  return h(
+    "ol",
+    { class: "timeline" },
+    moments.map(({ title, tone, at, detail }) =>
+      h("li", { class: tone }, h("strong", {}, title), h("small", {}, at && time(at), at && detail && " · ", detail)),
+    ),
+  );
 }
 
 /** How a generation with no delivery ended. @type {Record<string, string>} */
-const outcomes = { filtered: "Filtered by the transform", failed: "Failed before any delivery", stored: "Stored", cleared: "Cleared", delivered: "Delivered" };
+const outcomes = {
+  filtered: "Filtered by the transform",
+  failed: "Failed before any delivery",
+  stored: "Stored",
+  cleared: "Cleared",
+  delivered: "Delivered",
+};
 
 /** @type {Record<string, string>} */
-const verbs = { pending: "Waiting for", delivered: "Delivered to", failed: "Failed at", cleared: "Cleared for", "dry-run": "Dry run for" };
+const verbs = {
+  pending: "Waiting for",
+  delivered: "Delivered to",
+  failed: "Failed at",
+  cleared: "Cleared for",
+  "dry-run": "Dry run for",
+};
 
 /** @param {Api.Delivery} d @param {boolean} replayed @returns {Moment} */
 const delivery = (d, replayed) => ({
@@ -41,4 +63,8 @@ const delivery = (d, replayed) => ({
 });
 
 /** @param {string} step @param {string} at @returns {Moment} */
-const due = (step, at) => ({ title: `${step} ${Date.parse(at) > Date.now() + 1000 ? fromNow(at) : "at the next sweep"}`, tone: "future", at });
+const due = (step, at) => ({
+  title: `${step} ${Date.parse(at) > Date.now() + 1000 ? fromNow(at) : "at the next sweep"}`,
+  tone: "future",
+  at,
+});

@@ -10,11 +10,18 @@ const COLOURS = 6;
 const colour = (i) => `series-${i % COLOURS}`;
 
 /** @param {string[]} names */
-export const legend = (names) => h("div", { class: "legend" }, names.map((name, i) => h("span", { class: colour(i) }, name)));
+export const legend = (names) =>
+  h(
+    "div",
+    { class: "legend" },
+    names.map((name, i) => h("span", { class: colour(i) }, name)),
+  );
 
 /** A stack of messages for each label. @param {string} title @param {string[]} labels @param {Series[]} series */
 export function bars(title, labels, series) {
-  const floor = 176, tallest = 152, step = 100 / labels.length;
+  const floor = 176,
+    tallest = 152,
+    step = 100 / labels.length;
   const totals = labels.map((_, i) => sum(series.map((s) => s.values[i])));
   const scale = tallest / Math.max(1, ...totals);
   const stacks = labels.map((label, i) => {
@@ -23,31 +30,51 @@ export function bars(title, labels, series) {
       if (!values[i]) return null;
       const height = Math.max(values[i] * scale, 2 / series.length);
       y -= height;
-      return svg("rect", { class: colour(n), x: `${step * (i + 0.14)}%`, width: `${step * 0.72}%`, y, height },
-        svg("title", {}, `${name}: ${count(values[i], "message")}`));
+      return svg(
+        "rect",
+        { class: colour(n), x: `${step * (i + 0.14)}%`, width: `${step * 0.72}%`, y, height },
+        svg("title", {}, `${name}: ${count(values[i], "message")}`),
+      );
     });
     const x = `${step * (i + 0.5)}%`;
-    return svg("g", {}, parts,
+    return svg(
+      "g",
+      {},
+      parts,
       totals[i] > 0 && svg("text", { class: "amount", x, y: y - 6 }, compact(totals[i])),
-      svg("text", { x, y: floor + 18 }, label));
+      svg("text", { x, y: floor + 18 }, label),
+    );
   });
   const spoken = labels.flatMap((label, i) => (totals[i] ? `${label}: ${totals[i]}` : [])).join(", ");
-  return svg("svg", { class: "chart bars", height: floor + 24, role: "img", "aria-label": `${title}. ${spoken}` },
-    svg("line", { x2: "100%", y1: floor, y2: floor }), stacks);
+  return svg(
+    "svg",
+    { class: "chart bars", height: floor + 24, role: "img", "aria-label": `${title}. ${spoken}` },
+    svg("line", { x2: "100%", y1: floor, y2: floor }),
+    stacks,
+  );
 }
 
-/** Rates, the newest at the right. @param {Series[]} series @param {number} slots How many readings fill the width. */
-export function tide(series, slots) {
+/** Rates, the newest at the right. @param {Series[]} series */
+export function tide(series) {
+  const last = Math.max(1, series[0].values.length - 1);
   const peak = Math.max(1, ...series.flatMap((s) => s.values));
   const step = 10 ** Math.floor(Math.log10(peak));
   const top = Math.ceil((peak * 1.05) / step) * step;
   const areas = series.map(({ values }, n) => {
-    const first = slots - values.length;
-    const points = values.map((v, i) => `${first + i},${(100 - (v / top) * 100).toFixed(1)}`).join(" ");
-    return svg("g", { class: colour(n) }, svg("polygon", { points: `${first},100 ${points} ${slots - 1},100` }), svg("polyline", { points }));
+    if (values.length < 2) return null;
+    const points = values.map((v, i) => `${i},${(100 - (v / top) * 100).toFixed(1)}`).join(" ");
+    return svg(
+      "g",
+      { class: colour(n) },
+      svg("polygon", { points: `0,100 ${points} ${last},100` }),
+      svg("polyline", { points }),
+    );
   });
-  return svg("svg", { class: "chart tide", height: 132, role: "img", "aria-label": "Messages a second" },
+  return svg(
+    "svg",
+    { class: "chart tide", height: 132, role: "img", "aria-label": "Messages a second" },
     [0, 50, 100].map((y) => svg("line", { x2: "100%", y1: `${y}%`, y2: `${y}%` })),
-    svg("svg", { viewBox: `0 0 ${slots - 1} 100`, preserveAspectRatio: "none" }, areas),
-    svg("text", { y: 14 }, `${compact(top)}/s`));
+    svg("svg", { viewBox: `0 0 ${last} 100`, preserveAspectRatio: "none" }, areas),
+    svg("text", { y: -4 }, `${compact(top)}/s`),
+  );
 }

@@ -34,7 +34,7 @@ export const svg = (tag, attributes = {}, ...children) =>
  * @param {ChildNode} shown @param {ChildNode} fresh
  */
 export function patch(shown, fresh) {
-  if (shown.isEqualNode(fresh)) return;
+  if (shown.isEqualNode(fresh) || (shown instanceof Element && shown.ariaBusy)) return;
   const children = [...fresh.childNodes];
   if (!shown.cloneNode().isEqualNode(fresh.cloneNode())) return shown.replaceWith(fresh);
   while (shown.childNodes.length > children.length) shown.lastChild?.remove();

@@ -12,9 +12,16 @@ export const knownChannels = async () => (may("status") ? (await api.status()).c
 
 /** @param {Api.Channel[]} channels */
 export const channelInput = (channels) =>
-  channels.length ? select("Channel", "channel", channels.map((c) => c.name)) : input("Channel", "channel");
+  channels.length
+    ? select(
+        "Channel",
+        "channel",
+        channels.map((c) => c.name),
+      )
+    : input("Channel", "channel");
 
-export const messageInput = () => input("Message id", "message", { type: "number", min: 1, max: Number.MAX_SAFE_INTEGER });
+export const messageInput = () =>
+  input("Message id", "message", { type: "number", min: 1, max: Number.MAX_SAFE_INTEGER });
 
 export const spanInputs = () => [
   input("Since", "since", { placeholder: "24h, or a date" }),
@@ -27,7 +34,11 @@ export function whereInputs(channels) {
   return [
     input("Field", "field", { list: "fields", placeholder: fields.length ? `such as ${fields[0]}` : "" }),
     input("Field's value", "value"),
-    h("datalist", { id: "fields" }, fields.map((value) => h("option", { value }))),
+    h(
+      "datalist",
+      { id: "fields" },
+      fields.map((value) => h("option", { value })),
+    ),
   ];
 }
 
@@ -38,7 +49,12 @@ export function readWhere({ field, value }) {
 }
 
 /** @param {Api.Channel[]} channels */
-export const selectorInputs = (channels) => [channelInput(channels), input("Tenant", "tenant"), ...whereInputs(channels), messageInput()];
+export const selectorInputs = (channels) => [
+  channelInput(channels),
+  input("Tenant", "tenant"),
+  ...whereInputs(channels),
+  messageInput(),
+];
 
 /** @param {Values} values @returns {Api.Selector} */
 export const readSelector = (values) => ({
@@ -50,4 +66,8 @@ export const readSelector = (values) => ({
 
 /** @param {Api.Selector} selector */
 export const describeSelector = ({ message, channel, tenant, where = [] }) =>
-  visible([message && `message ${message}`, channel && `channel ${channel}`, tenant && `tenant ${tenant}`, ...where].filter(Boolean).join(" and "));
+  visible(
+    [message && `message ${message}`, channel && `channel ${channel}`, tenant && `tenant ${tenant}`, ...where]
+      .filter(Boolean)
+      .join(" and "),
+  );

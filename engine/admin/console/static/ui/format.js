@@ -28,7 +28,12 @@ export function bytes(n) {
 export const stamp = (time) => `${time.slice(0, 10)} ${time.slice(11, 19)} UTC`;
 
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
-const units = [["year", 365 * 86400], ["day", 86400], ["hour", 3600], ["minute", 60]];
+const units = [
+  ["year", 365 * 86400],
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 
 /** Such as "3 minutes ago" or "in 30 days". @param {string} time @param {string} [now] */
 export function fromNow(time, now) {
@@ -39,8 +44,12 @@ export function fromNow(time, now) {
 }
 
 /** Writes the API's lower-case phrase as a sentence. @param {string} phrase */
-export const sentence = (phrase) => phrase.replace(/^[a-z]+(?= )/, (w) => w[0].toUpperCase() + w.slice(1)).replace(/[^.?!]$/, "$&.");
+export const sentence = (phrase) =>
+  phrase.replace(/^[a-z]+(?= )/, (w) => w[0].toUpperCase() + w.slice(1)).replace(/[^.?!]$/, "$&.");
 
 /** Shows the characters that would hide or reorder the text around them. @param {string} text */
 export const visible = (text) =>
-  text.replace(/[^\P{Cc}\n\t]|[\u200b\u202a-\u202e\u2066-\u2069\ufeff]/gu, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  text.replace(
+    /[^\P{Cc}\n\t]|[\u200b\u202a-\u202e\u2066-\u2069\ufeff]/gu,
+    (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );

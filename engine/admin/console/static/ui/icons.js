@@ -16,4 +16,5 @@ const paths = {
 /** @typedef {keyof typeof paths} Icon */
 
 /** @param {Icon} name */
-export const icon = (name) => svg("svg", { class: "icon", viewBox: "0 0 20 20", "aria-hidden": "true" }, svg("path", { d: paths[name] }));
+export const icon = (name) =>
+  svg("svg", { class: "icon", viewBox: "0 0 20 20", "aria-hidden": "true" }, svg("path", { d: paths[name] }));

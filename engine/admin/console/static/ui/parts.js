@@ -47,7 +47,11 @@ export const tally = (n) => (n ? number(n) : muted("0"));
 
 /** Labels and their values, leaving out those with none. @param {Record<string, Child>} values */
 export const facts = (values) =>
-  h("dl", { class: "facts" }, Object.entries(values).map(([label, value]) => value ? [h("dt", {}, label), h("dd", {}, value)] : null));
+  h(
+    "dl",
+    { class: "facts" },
+    Object.entries(values).map(([label, value]) => (value ? [h("dt", {}, label), h("dd", {}, value)] : null)),
+  );
 
 /**
  * @template Row
@@ -55,11 +59,37 @@ export const facts = (values) =>
  * @param {[heading: string, cell: (row: Row) => Child, style?: string][]} columns
  */
 export const table = (rows, columns) =>
-  h("div", { class: "scroll" },
-    h("table", {},
-      h("thead", {}, h("tr", {}, columns.map(([heading, , style]) => h("th", { scope: "col", class: style }, heading)))),
-      h("tbody", {}, rows.map((row) => h("tr", {}, columns.map(([, cell, style]) => h("td", { class: style }, cell(row))))))));
+  h(
+    "div",
+    { class: "scroll" },
+    h(
+      "table",
+      {},
+      h(
+        "thead",
+        {},
+        h(
+          "tr",
+          {},
+          columns.map(([heading, , style]) => h("th", { scope: "col", class: style }, heading)),
+        ),
+      ),
+      h(
+        "tbody",
+        {},
+        rows.map((row) =>
+          h(
+            "tr",
+            {},
+            columns.map(([heading, cell, style]) => h("td", { class: style, "data-heading": heading }, cell(row))),
+          ),
+        ),
+      ),
+    ),
+  );
 
 /** Names what a search, hold or purge could not look into. @param {Api.Gap[]} gaps */
 export const unsearched = (gaps = []) =>
-  gaps.map((gap) => notice("warn", `Not searched: ${gap.file ?? count(gap.count, "message")} in ${gap.channel}`, gap.cause));
+  gaps.map((gap) =>
+    notice("warn", `Not searched: ${gap.file ?? count(gap.count, "message")} in ${gap.channel}`, gap.cause),
+  );

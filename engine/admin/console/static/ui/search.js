@@ -30,9 +30,13 @@ export function search(place, inputs, find) {
       const filter = { ...place.values, field: undefined, value: undefined, where: readWhere(place.values) };
       const { list, next } = await find({ ...filter, before: cursors.at(-1) });
       if (next === null && !cursors.length) return list;
-      const pager = h("footer", { class: "row" }, muted(`Page ${cursors.length + 1}`),
+      const pager = h(
+        "footer",
+        { class: "row" },
+        muted(`Page ${cursors.length + 1}`),
         button("Newer", () => turnTo(cursors.slice(0, -1)), { disabled: !cursors.length }),
-        button("Older", () => next && turnTo([...cursors, next]), { disabled: next === null }));
+        button("Older", () => next && turnTo([...cursors, next]), { disabled: next === null }),
+      );
       return h("div", {}, list, pager);
     });
   }

@@ -10,11 +10,26 @@ const TOAST_TIME = 6000;
 
 /** @param {"good" | "warn" | "bad" | "info"} tone @param {Child} title @param {Child} [detail] */
 export const notice = (tone, title, detail) =>
-  h("div", { class: `notice ${tone}`, role: tone === "bad" ? "alert" : "status" }, h("strong", {}, title), detail && h("p", {}, detail));
+  h(
+    "div",
+    { class: `notice ${tone}`, role: tone === "bad" ? "alert" : "status" },
+    h("strong", {}, title),
+    detail && h("p", {}, detail),
+  );
+
+/** One of the API's phrases as a sentence, with what it has in backquotes as code. @param {string} phrase */
+export const prose = (phrase) =>
+  sentence(phrase)
+    .split("`")
+    .map((part, i) => (i % 2 ? h("code", {}, part) : part));
 
 /** @param {unknown} error */
 export const failure = (error) =>
-  notice("bad", sentence(error instanceof Error ? error.message : `${error}`), error instanceof Problem && sentence(error.hint));
+  notice(
+    "bad",
+    prose(error instanceof Error ? error.message : `${error}`),
+    error instanceof Problem && error.hint && prose(error.hint),
+  );
 
 /** @param {string} title @param {string} detail @param {Child} [action] @param {import("./icons.js").Icon} [picture] */
 export const empty = (title, detail, action, picture = "tide") =>
