@@ -110,7 +110,7 @@ func (a *app) root() *cobra.Command {
 	section("Run", a.start(), a.status(), a.send(), a.channel())
 	section("Messages", a.messages(), a.replay(), a.clear(), a.verify())
 	section("Forget", a.retention(), a.hold(), a.purge(), a.archive(), a.policy(), a.audit())
-	section("Maintain", a.check(), a.rebuild(), a.migrate(), a.rekey(), a.backup(), a.restore(), a.salvage())
+	section("Maintain", a.check(), a.rebuild(), a.migrate(), a.rekey(), a.backup(), a.restore(), a.salvage(), a.bench())
 	section("Other", a.version(), a.completion())
 	root.SetHelpCommandGroupID("Other")
 	a.prepare(root)

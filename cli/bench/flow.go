@@ -1,0 +1,166 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync/atomic"
+	"time"
+)
+
+// rounds is how often the floor and the engine take turns, so that a drift in the machine's speed touches both.
+const rounds = 3
+
+func (b *bench) acknowledgements() error {
+	floorPort, err := freePort()
+	if err != nil {
+		return err
+	}
+	floor, err := b.launch("bench", "--floor", strconv.Itoa(floorPort), "--dir", b.Dir)
+	if err != nil {
+		return err
+	}
+	defer floor.stop()
+	port, err := freePort()
+	if err != nil {
+		return err
+	}
+	p, err := b.newProject("acknowledge", mllpSource(port))
+	if err != nil {
+		return err
+	}
+	engine, err := p.start()
+	if err != nil {
+		return err
+	}
+	defer engine.stop()
+	idle, sent := engine.memory(), 0
+
+	for _, test := range []struct {
+		connections int
+		name        string
+		target      float64
+	}{{1, "1 connection", 0.6}, {64, "64 connections", 0.5}} {
+		var bare, own timing
+		for range rounds {
+			for i, sum := range []*timing{&bare, &own} {
+				t, err := load{port: []int{floorPort, port}[i], connections: test.connections, first: sent}.during(b.ctx, b.Duration/rounds)
+				if err != nil {
+					return err
+				}
+				sent, sum.rate, sum.p99 = sent+t.acked, sum.rate+t.rate/rounds, max(sum.p99, t.p99)
+			}
+		}
+		b.atLeast("MLLP acknowledged, "+test.name, own.rate/bare.rate, test.target, "of the floor", fmt.Sprintf("%.0f/s; the floor %.0f/s", own.rate, bare.rate))
+		if test.connections > 1 {
+			b.atMost("ACK p99, "+test.name, ms(own.p99), 25, "ms", fmt.Sprintf("the floor %.1f ms", ms(bare.p99)))
+		}
+	}
+	if idle > 0 {
+		b.atMost("Memory, idle", idle, 60, "MB", "")
+	}
+	return nil
+}
+
+// sink counts what an engine delivers.
+type sink struct {
+	port  int
+	count atomic.Int64
+	close func() error
+}
+
+func newSink() (*sink, error) {
+	listener, port, err := listen()
+	if err != nil {
+		return nil, err
+	}
+	s := &sink{port: port, close: listener.Close}
+	go answer(listener, func([]byte) error {
+		s.count.Add(1)
+		return nil
+	})
+	return s, nil
+}
+
+func (b *bench) await(s *sink, count int) error {
+	for seen, since := int64(-1), time.Now(); s.count.Load() < int64(count) && b.ctx.Err() == nil; time.Sleep(time.Millisecond) {
+		if now := s.count.Load(); now != seen {
+			seen, since = now, time.Now()
+		} else if time.Since(since) > time.Minute {
+			return errors.New("delivery has stopped")
+		}
+	}
+	return b.ctx.Err()
+}
+
+// relay is a running project whose one channel goes from MLLP to a sink.
+type relay struct {
+	project
+	port    int
+	channel string
+	sink    *sink
+	engine  process
+}
+
+func (b *bench) newRelay(name string, window int) (r relay, err error) {
+	if r.sink, err = newSink(); err != nil {
+		return r, err
+	}
+	if r.port, err = freePort(); err == nil {
+		r.channel = mllpSource(r.port) + mllpDestination(r.sink.port, window)
+		r.project, err = b.newProject(name, r.channel)
+	}
+	if err == nil {
+		r.engine, err = r.start()
+	}
+	if err != nil {
+		_ = r.sink.close()
+	}
+	return r, err
+}
+
+func (r relay) close() {
+	r.engine.stop()
+	_ = r.sink.close()
+}
+
+func (b *bench) throughMLLP() error {
+	for _, test := range []struct {
+		window int
+		target float64
+	}{{1, 2000}, {64, 8000}} {
+		r, err := b.newRelay(fmt.Sprint("window", test.window), test.window)
+		if err != nil {
+			return err
+		}
+		count, start := int(test.target*b.Duration.Seconds()), time.Now()
+		if _, err = (load{port: r.port, connections: 16, count: count}).run(b.ctx); err == nil {
+			err = b.await(r.sink, count)
+		}
+		took := time.Since(start)
+		if r.close(); err != nil {
+			return err
+		}
+		b.atLeast(fmt.Sprint("MLLP in to MLLP out, window ", test.window), float64(count)/took.Seconds(), test.target, "/s", "")
+	}
+	return nil
+}
+
+func (b *bench) files() error {
+	count := min(2000, b.Messages)
+	p, err := b.newProject("files", "source: { file: { dir: ../../in } }\ndestinations: [{ file: { dir: ../../out } }]")
+	for n := 0; n < count && err == nil; n++ {
+		err = p.write(fmt.Sprintf("in/%06d.hl7", n), string(admission(nil, n)))
+	}
+	if err != nil {
+		return err
+	}
+	_, took, err := p.timed("start", "--once")
+	if written, _ := os.ReadDir(filepath.Join(p.dir, "out")); err == nil && len(written) != count {
+		err = fmt.Errorf("%d of %d files were delivered", len(written), count)
+	}
+	b.atLeast(fmt.Sprintf("%d files, file to file, with start-up", count), float64(count)/took.Seconds(), 2200, "/s", "")
+	return err
+}
