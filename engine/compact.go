@@ -21,6 +21,8 @@ const (
 	carryBytes = 1 << 20
 )
 
+const alarmCompaction = "compaction-failing"
+
 // compactSoon compacts in the background if the engine runs, and else at once.
 func (e *Engine) compactSoon(ctx context.Context) error {
 	if e.run.Load() != nil {
@@ -38,8 +40,10 @@ func (e *Engine) compactLoop(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if err := e.compact(ctx); err != nil && ctx.Err() == nil {
-			e.Log.Error("compaction failed", "error", err)
+		if err := e.compact(ctx); err == nil {
+			e.raise(alarmCompaction, "", "")
+		} else if ctx.Err() == nil {
+			e.raise(alarmCompaction, "", "disk is not being given back: "+err.Error())
 		}
 	}
 }

@@ -92,8 +92,13 @@ func (e *Engine) channelPolicy(ctx context.Context, rules *rules, name string, n
 			break
 		}
 	}
-	overdue, err := overdueIn(ctx, rules.reader(e.store), name, rule, now, false)
-	c.Overdue, c.Held, c.OldestOverdue = overdue.Messages+overdue.Held, overdue.Held, overdue.Since
+	reader := rules.reader(e.store)
+	overdue, err := overdueIn(ctx, reader, name, rule, now, false)
+	if err != nil {
+		return c, err
+	}
+	waiting, err := reader.OverduePending(ctx, name, rule, now)
+	c.Overdue, c.Held, c.OldestOverdue = overdue.Messages+overdue.Held+waiting.Messages, overdue.Held, earlier(overdue.Since, waiting.Since)
 	return c, err
 }
 

@@ -133,12 +133,7 @@ func stamp(dir string) (text string, changed time.Time) {
 // cutShort refuses a project that would delete sooner than the one before it,
 // when that may be only because an editor has not finished writing a file.
 func (p *project) cutShort(before *project) error {
-	sooner := before.Archive != nil && p.Archive == nil || shortens(clocksOf(before.Retention), p.Retention)
-	for _, c := range p.Channels {
-		if old := before.Channel(c.Name); old != nil {
-			sooner = sooner || shortens(clocksOf(old.Retention), c.Retention) || old.Retention.Hold != "" && c.Retention.Hold == "" || len(c.Refs) < len(old.Refs)
-		}
-	}
+	sooner := p.deletesSooner(before)
 	for path, text := range p.texts {
 		if old := before.texts[path]; sooner && len(bytes.TrimSpace(text)) < len(bytes.TrimSpace(old)) && bytes.HasPrefix(old, text) {
 			return &config.Error{
@@ -148,4 +143,22 @@ func (p *project) cutShort(before *project) error {
 		}
 	}
 	return nil
+}
+
+// deletesSooner reports whether p lacks something by which the project before it kept data.
+func (p *project) deletesSooner(before *project) bool {
+	for _, c := range p.Channels {
+		if old := before.Channel(c.Name); old != nil && (c.Retention.Shortens(old.Retention) || len(c.Refs) < len(old.Refs) ||
+			old.Storage == config.StorageKeep && c.Storage != config.StorageKeep ||
+			// Holds find messages by these.
+			len(c.Fields) < len(old.Fields) || old.Tenant != "" && c.Tenant == "") {
+			return true
+		}
+	}
+	for i, folder := range p.Folders {
+		if i < len(before.Folders) && before.Folders[i].TenantDirs && !folder.TenantDirs {
+			return true
+		}
+	}
+	return before.Archive != nil && p.Archive == nil || p.Retention.Shortens(before.Retention)
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -26,8 +27,20 @@ const settle = 250 * time.Millisecond
 // and raises an alarm. The caller holds sweeping.
 func (e *Engine) refresh(ctx context.Context) error {
 	now, _ := stamp(e.opened.Dir)
-	e.stamp.Store(&now)
+	return e.refreshFrom(ctx, now)
+}
+
+var errBeingWritten = &config.Error{
+	File: "ebb.yaml", Code: config.CodeInvalid, Message: "the project's files are still being written", Hint: "try again once they are saved",
+}
+
+// refreshFrom is refresh, unless the files are no longer as they were stamped.
+func (e *Engine) refreshFrom(ctx context.Context, stamped string) error {
 	p, err := e.reread()
+	if now, _ := stamp(e.opened.Dir); now != stamped {
+		return errBeingWritten
+	}
+	e.stamp.Store(&stamped)
 	if err == nil {
 		err = e.auditConfig(p, nil)
 	}
@@ -40,16 +53,26 @@ func (e *Engine) refresh(ctx context.Context) error {
 
 // refreshSettled is refresh for a caller that is about to delete.
 func (e *Engine) refreshSettled(ctx context.Context) error {
-	for tries := 0; ; tries++ {
-		_, changed := stamp(e.opened.Dir)
-		age := time.Since(changed)
-		if age < 0 || age >= settle || tries == 20 {
-			return e.refresh(ctx)
-		}
-		if !sleep(ctx, settle-age) {
-			return ctx.Err()
+	for range 20 {
+		now, changed := stamp(e.opened.Dir)
+		if age := time.Since(changed); age.Abs() < settle {
+			if !sleep(ctx, settle-age) {
+				return ctx.Err()
+			}
+		} else if err := e.refreshFrom(ctx, now); !errors.Is(err, errBeingWritten) {
+			return err
 		}
 	}
+	return errBeingWritten
+}
+
+// refreshEdited is refresh for a caller that must write nothing unless there is an edit.
+func (e *Engine) refreshEdited(ctx context.Context) error {
+	if edited, _ := e.edited(); edited {
+		return e.refreshSettled(ctx)
+	}
+	_, err := e.reread()
+	return err
 }
 
 func (e *Engine) reread() (*project, error) {

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"ebb/engine/config"
 	"ebb/eventlog/event"
@@ -28,14 +30,12 @@ func clocksOf(r retention.Rule) event.Clocks {
 	return event.Clocks{Content: ms(r.Content), Metadata: ms(row), Failed: ms(r.Failed)}
 }
 
-// shortens reports whether a rule would let anything go sooner than the clocks did.
-func shortens(last event.Clocks, r retention.Rule) bool {
-	sooner := func(before, now int64) bool { return now != 0 && (before == 0 || now < before) }
-	now := clocksOf(r)
-	if last.Content == 0 {
-		last.Content = last.Metadata // content lasted as long as its row
+// lastRule keeps everything at least as long as the rule that the clocks were taken from.
+func lastRule(c event.Clocks) retention.Rule {
+	period := func(ms int64) retention.Period {
+		return cmp.Or(retention.Period(time.Duration(ms)*time.Millisecond), retention.Forever)
 	}
-	return sooner(last.Content, now.Content) || sooner(last.Metadata, now.Metadata) || sooner(last.Failed, now.Failed)
+	return retention.Rule{Content: period(c.Content), Metadata: period(c.Metadata), Failed: period(c.Failed)}
 }
 
 // rules is the retention rule in force for every channel that is in the project or has messages.
@@ -66,7 +66,7 @@ func (e *Engine) rules() (*rules, error) {
 		if _, ok := r.of[name]; ok {
 			continue
 		}
-		if r.of[name] = r.project.Retention; shortens(e.defined(name).Rule, r.project.Retention) {
+		if r.of[name] = r.project.Retention; r.project.Retention.Shortens(lastRule(e.defined(name).Rule)) {
 			r.of[name], r.orphaned = retention.Rule{Metadata: retention.Forever}, append(r.orphaned, name)
 		}
 	}

@@ -33,7 +33,7 @@ func (e *Engine) Retention(ctx context.Context, caller admin.Caller, req admin.R
 }
 
 func (e *Engine) dryRun(ctx context.Context, caller admin.Caller, at time.Time) (retention.Report, error) {
-	if err := e.refresh(ctx); err != nil {
+	if err := e.refreshEdited(ctx); err != nil {
 		return retention.Report{}, err
 	}
 	if at.IsZero() {
@@ -44,7 +44,13 @@ func (e *Engine) dryRun(ctx context.Context, caller admin.Caller, at time.Time) 
 		return retention.Report{}, err
 	}
 	s.options.DryRun = true
-	return retention.Sweep(ctx, s, s.options)
+	report, err := retention.Sweep(ctx, s, s.options)
+	if err == nil {
+		if err := e.expireArchives(ctx, caller, at, &report); err != nil {
+			e.Log.Warn("retention-skipped", "step", "archive.keep", "error", err)
+		}
+	}
+	return report, err
 }
 
 // sweeper is the retention.Store of one sweep: the projections answer its reads, and it commits its writes.

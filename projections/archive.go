@@ -53,6 +53,10 @@ func (s *Store) Whole(r *Row) (archive.Row, error) {
 		Hash: hex.EncodeToString(secret.Hash), IdempotencyKey: secret.Request, Tenant: secret.Tenant, Key: secret.Key, Hold: secret.Hold,
 		Fields: make(map[string][]string, len(fields.Values)), Meta: fields.Noted(),
 	}
+	row.Outcome, row.Code, row.Replayed, row.RequestSize = r.Outcome.String(), r.Code, Time(r.Replayed), secret.RequestSize
+	for _, ref := range secret.Refs {
+		row.Refs = append(row.Refs, archive.Ref(ref))
+	}
 	if r.HasClock {
 		row.Clock = time.UnixMilli(r.Clock).UTC()
 	}
@@ -72,6 +76,7 @@ func (s *Store) Whole(r *Row) (archive.Row, error) {
 		d := &r.Deliveries[i]
 		delivery := archive.Delivery{
 			Destination: d.Destination, Generation: d.Replays + 1, N: d.N, Status: d.Status.String(), Attempts: d.Attempts, LastAttempt: Time(d.LastAttempt),
+			Replaced: d.Replaced, Code: d.Code,
 		}
 		if delivery.Error, err = content.Error(d); err == nil && r.Dropped == 0 {
 			delivery.Body, err = content.Output(d)

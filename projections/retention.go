@@ -1,9 +1,11 @@
 package projections
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	"ebb/eventlog/event"
 	"ebb/eventlog/keys"
 	"ebb/retention"
 )
@@ -195,6 +197,25 @@ func (v *Retention) Overdue(ctx context.Context, q retention.Query, firstOnly bo
 		})
 	}
 	return o, err
+}
+
+// OverduePending counts the pending rows that would be due, had they been done on arrival.
+func (v *Retention) OverduePending(ctx context.Context, channel string, rule retention.Rule, now time.Time) (o Overdue, err error) {
+	for r, err := range v.Rows(Filter{Channels: []string{channel}, Statuses: []event.Status{event.Pending}, OldestFirst: true}) {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return o, err
+		}
+		m := v.Message(r, rule, now)
+		m.Status, m.LastActive, m.Superseded = retention.Delivered, time.UnixMilli(r.Received), false
+		if step, when, _ := rule.Next(m); step != retention.Keep && now.After(when) {
+			if o.Messages++; o.Since.IsZero() || when.Before(o.Since) {
+				o.Since = when
+			}
+		} else if rule.Field == "" && len(rule.Tenants) == 0 {
+			break // the rest came later
+		}
+	}
+	return o, nil
 }
 
 func (v *Retention) dueSince(q retention.Query, r *Row) time.Time {

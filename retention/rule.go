@@ -55,6 +55,23 @@ func Inherit(project, channel Rule) Rule {
 	return r
 }
 
+// Shortens reports whether the rule could let anything go sooner than another did.
+func (r Rule) Shortens(before Rule) bool {
+	for _, tenant := range slices.Concat([]string{""}, slices.Collect(maps.Keys(r.Tenants)), slices.Collect(maps.Keys(before.Tenants))) {
+		now, then := r.period(tenant), before.period(tenant)
+		if now < then || now != Forever && r.Field != before.Field {
+			return true
+		}
+		if before.Field != "" {
+			then = Forever // the field may name any time
+		}
+		if r.Content.Finite() && r.Content < min(cmp.Or(before.Content, Forever), then) {
+			return true
+		}
+	}
+	return cmp.Or(r.Failed, Forever) < cmp.Or(before.Failed, Forever) || before.Hold != "" && r.Hold != before.Hold
+}
+
 // RuleError is a fault in a rule.
 type RuleError struct {
 	// Key is the setting at fault, such as "metadata".

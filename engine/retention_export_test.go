@@ -1,0 +1,96 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"ebb/archive"
+	"ebb/eventlog"
+	"ebb/eventlog/event"
+	"ebb/eventlog/keys"
+	"ebb/projections"
+	"ebb/retention"
+)
+
+// RetentionFloor is where compaction has cut the log.
+func (e *Engine) RetentionFloor() uint64 { return e.store.State().Floor }
+
+// RetentionStore is the store and options of one sweep, with the rules of some channels replaced.
+func (e *Engine) RetentionStore(ctx context.Context, rules ...retention.Channel) (retention.Store, retention.Options, error) {
+	s, err := e.newSweep(ctx, system(), e.Now())
+	if err != nil {
+		return nil, retention.Options{}, err
+	}
+	for _, c := range rules {
+		s.rules.of[c.Name] = c.Rule
+	}
+	return s, s.options, nil
+}
+
+// RetentionAdd stores a row with one delivery as it is, times and all.
+func (e *Engine) RetentionAdd(row archive.Row) (id uint64, err error) {
+	secret := event.Secret{Tenant: row.Tenant, Hold: row.Hold}
+	if !row.Clock.IsZero() {
+		secret.Clock = new(row.Clock.UnixMilli())
+	}
+	status, _ := event.ParseStatus(row.Status)
+	m := event.Received{
+		Channel: row.Channel, Format: event.JSON, Received: millis(row.Received), Size: row.Size, Superseded: millis(row.Superseded), Dropped: millis(row.ContentDropped),
+		Deliveries: []event.Delivery{{Destination: "out", N: 1, Status: status, Attempts: 1, LastAttempt: millis(row.LastActive), Part: 1}},
+	}
+	err = e.log.Commit(func(tx eventlog.Tx) (err error) {
+		var pair keys.Pair
+		if id, pair, err = tx.NewMessage(); err != nil {
+			return err
+		}
+		content := &pair[keys.Content]
+		if m.ID, m.Row = id, tx.Seal(&pair[keys.Row], id, event.Marshal(&secret)); m.Dropped == 0 {
+			m.Fields = tx.Seal(content, id, encodeFields(&event.Fields{Meta: row.Meta}))
+			m.Parts = tx.Seal(content, id, event.Pack([][]byte{row.Body, row.Outputs[0]}))
+			m.Deliveries[0].Error = tx.Seal(content, id, []byte(row.Deliveries[0].Error))
+		}
+		tx.Add(&m)
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	return id, e.store.Applied()
+}
+
+// RetentionRow reads a row, or gives nil.
+func (e *Engine) RetentionRow(id uint64) (*archive.Row, error) {
+	if err := e.store.Applied(); err != nil {
+		return nil, err
+	}
+	row, err := e.store.Row(id)
+	if row == nil {
+		return nil, err
+	}
+	whole, err := e.store.Whole(row)
+	return &whole, err
+}
+
+// RetentionTouch gives a row a new version, and changes nothing else.
+func (e *Engine) RetentionTouch(id uint64) error {
+	if err := e.log.Append(&event.Attempted{ID: id}); err != nil {
+		return err
+	}
+	return e.store.Applied()
+}
+
+// RetentionContentKey returns a test of whether a message's content key is still in its slot.
+func (e *Engine) RetentionContentKey(id uint64) (exists func() bool) {
+	row := projections.Row{Message: event.Message{ID: id}}
+	return func() bool {
+		_, err := e.log.Keys.Get(row.KeySlot(), keys.Content)
+		return err == nil
+	}
+}
+
+// RetentionRunFor counts as that much running, with both clocks in step.
+func (e *Engine) RetentionRunFor(d time.Duration) {
+	e.doubt.mu.Lock()
+	defer e.doubt.mu.Unlock()
+	e.doubt.served += d
+}
