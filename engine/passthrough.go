@@ -1,7 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"ebb/engine/admin"
@@ -26,20 +29,26 @@ func (a *arrival) storeNothing() {
 	}
 }
 
+// passThrough sends stored arrivals on. A message that will never go through refuses a strict
+// intake; in any other it is declined alone, so that its neighbours are not sent twice.
 func (c *channel) passThrough(ctx context.Context, in intake, arrivals []arrival) error {
-	refusal := func(code, cause string) error {
-		return admin.Errorf(admin.Refused, code, "%s, and this channel stores no content", cause).WithHint("mend the cause, and send the message again")
+	var first *connector.Refusal
+	refusals := make([]*connector.Refusal, len(arrivals))
+	refuse := func(id uint64, code, cause string) {
+		r := &connector.Refusal{Code: code, Message: cause + ", and this channel stores no content", Hint: "mend the cause, and send the message again"}
+		refusals[id-arrivals[0].id], first = r, cmp.Or(first, r)
 	}
 	byDestination := map[string][]connector.Delivery{}
 	for i := range arrivals {
 		a := &arrivals[i]
 		if a.outcome == event.Failed {
-			return refusal(a.failure.code, a.failure.summary)
+			refuse(a.id, a.failure.code, a.failure.summary)
+		}
+		if at := slices.IndexFunc(a.deliveries, func(d event.Delivery) bool { return d.Code == codeTransform }); at >= 0 {
+			refuse(a.id, codeTransform, "the script of destination "+a.deliveries[at].Destination+" failed")
 		}
 		for _, d := range a.deliveries {
-			if d.Code == codeTransform {
-				return refusal(d.Code, "the script of destination "+d.Destination+" failed")
-			} else if d.Code == codeUnconfirmed {
+			if d.Code == codeUnconfirmed && refusals[i] == nil {
 				byDestination[d.Destination] = append(byDestination[d.Destination], connector.Delivery{Message: a.id, N: d.N, Generation: 1, Body: a.parts[d.Part]})
 			}
 		}
@@ -47,64 +56,84 @@ func (c *channel) passThrough(ctx context.Context, in intake, arrivals []arrival
 	c.passing.Lock()
 	defer c.passing.Unlock()
 	for _, settings := range c.settings().Destinations {
-		worst, err := c.sendDirect(ctx, settings, byDestination[settings.Name])
-		switch {
-		case err != nil:
+		deliveries := byDestination[settings.Name]
+		if len(deliveries) == 0 || in.Strict && first != nil {
+			continue
+		}
+		outcomes, err := c.sendDirect(ctx, settings, deliveries)
+		if err != nil {
 			return err
-		case worst.Status == connector.Rejected:
-			return refusal(worst.Code, "destination "+settings.Name+" rejected the message")
-		case worst.Status != connector.Delivered:
-			return admin.Errorf(admin.Unavailable, "destination-down", "destination %s did not take the message (%s)", settings.Name, worst.Code).WithHint("send it again later")
+		}
+		for i, outcome := range outcomes {
+			if outcome.Status == connector.Rejected {
+				refuse(deliveries[i].Message, outcome.Code, "destination "+settings.Name+" rejected the message")
+			} else if outcome.Status != connector.Delivered {
+				return admin.Errorf(admin.Unavailable, "destination-down", "destination %s did not take the message (%s)", settings.Name, outcome.Code).WithHint("send it again later")
+			}
 		}
 	}
-	return c.e.log.Append(c.marks(in.Files)...)
+	switch {
+	case first == nil:
+		return c.e.log.Append(c.marks(in.Files)...)
+	case in.Strict:
+		return admin.Errorf(admin.Refused, first.Code, "%s", first.Message).WithHint(first.Hint)
+	}
+	return &connector.Declined{Refusals: refusals}
 }
 
-// paceFiles slows a file source whose batch did not go through, since each try leaves rows.
+// paceFiles slows a file source whose batch is to be tried again, since each try leaves rows.
 func (c *channel) paceFiles(ctx context.Context, in intake, err error) {
-	if len(in.Files) == 0 {
+	r := c.e.run.Load()
+	if len(in.Files) == 0 || r == nil || r.Once {
 		return
 	}
-	if c.filePause = min(2*c.filePause+time.Second, 5*time.Minute); err == nil {
+	if _, declined := errors.AsType[*connector.Declined](err); declined || err == nil {
 		c.filePause = 0
-	} else if r := c.e.run.Load(); r != nil && !r.Once {
-		sleep(ctx, c.filePause)
+		return
+	}
+	c.filePause = min(2*c.filePause+time.Second, 5*time.Minute)
+	// ctx outlasts a stop by the source's grace, which is for work and not for waiting.
+	const step = 100 * time.Millisecond
+	for left := c.filePause; left > 0 && !r.stopping.Load() && *c.state.Load() == stateRunning && sleep(ctx, step); {
+		left -= step
 	}
 }
 
-// sendDirect returns the first outcome that is not a delivery, if there is one. The caller holds passing.
-func (c *channel) sendDirect(ctx context.Context, settings config.Destination, deliveries []connector.Delivery) (connector.Outcome, error) {
-	worst := connector.Outcome{Status: connector.Delivered}
+// sendDirect returns outcomes as far as the window of the first that is not settled. The caller holds passing.
+func (c *channel) sendDirect(ctx context.Context, settings config.Destination, deliveries []connector.Delivery) (all []connector.Outcome, err error) {
 	destination := c.direct[settings.Name]
 	if destination == nil {
-		var err error
 		if destination, err = c.openDestination(settings); err != nil {
-			return worst, err
+			return nil, err
 		}
 		if c.direct == nil {
 			c.direct = map[string]connector.Destination{}
 		}
 		c.direct[settings.Name] = destination
 	}
-	rest := deliveries
-	err := destination.Send(ctx, deliveries, func(outcomes []connector.Outcome) error {
+	err = destination.Send(ctx, deliveries, func(outcomes []connector.Outcome) error {
 		var events []event.Event
 		for i, outcome := range outcomes {
-			attempt := &event.Attempted{ID: rest[i].Message, Destination: settings.Name, N: rest[i].N, Status: event.Failed, Code: outcome.Code}
-			if outcome.Status == connector.Delivered {
+			d := deliveries[len(all)+i]
+			attempt := &event.Attempted{ID: d.Message, Destination: settings.Name, N: d.N, Status: event.Failed, Code: outcome.Code}
+			switch outcome.Status {
+			case connector.NotTried:
+				continue
+			case connector.Delivered:
 				attempt.Status = event.Delivered
 				c.announceDelivery(attempt)
-			} else if worst.Status == connector.Delivered {
-				worst = outcome
+			default:
+				c.announceFailure(d.Message, settings.Name, outcome.Code, "the destination did not take it")
 			}
-			if outcome.Status != connector.NotTried {
-				events = append(events, attempt)
-			}
+			events = append(events, attempt)
 		}
-		rest = rest[len(outcomes):]
+		all = append(all, outcomes...)
+		// As in complete: a compaction that carries the row must not write over the attempt.
+		c.e.decision.RLock()
+		defer c.e.decision.RUnlock()
 		return c.e.log.Append(events...)
 	})
-	return worst, err
+	return all, err
 }
 
 // openDestination makes a destination, and has it finish what a stop cut short.

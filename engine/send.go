@@ -24,9 +24,19 @@ func (e *Engine) Send(ctx context.Context, caller admin.Caller, req admin.SendRe
 	}
 	in := intake{Batch: connector.Batch{Strict: !req.AsFile, IdempotencyKey: req.IdempotencyKey}, caller: caller}
 	size, position := 0, 0
+	var positions []uint64 // of in.Messages
 	store := func() error {
 		r, err := c.receive(ctx, in)
-		if err != nil {
+		if declined, ok := errors.AsType[*connector.Declined](err); ok {
+			for i, refusal := range declined.Refusals {
+				if refusal == nil {
+					result.IDs = append(result.IDs, r.ids[i])
+				} else {
+					result.Refused = append(result.Refused, admin.Fault{ID: positions[i], Code: refusal.Code, Message: refusal.Message})
+				}
+			}
+			r = receipt{}
+		} else if err != nil {
 			return err
 		}
 		result.IDs, result.Repeated = append(result.IDs, r.ids...), r.repeated
@@ -36,7 +46,7 @@ func (e *Engine) Send(ctx context.Context, caller admin.Caller, req admin.SendRe
 			}
 		}
 		caller.Progress("sending", int64(len(result.IDs)), 0)
-		in.Messages, size = nil, 0
+		in.Messages, positions, size = nil, nil, 0
 		return nil
 	}
 	note := func(text string) { result.Notes = append(result.Notes, text) }
@@ -55,7 +65,7 @@ func (e *Engine) Send(ctx context.Context, caller admin.Caller, req admin.SendRe
 		case err != nil && !badRecord:
 			return result, stoppedAfter(len(result.IDs), err)
 		}
-		in.Messages, size = append(in.Messages, body), size+len(body)
+		in.Messages, positions, size = append(in.Messages, body), append(positions, uint64(position)), size+len(body)
 		if req.AsFile && req.IdempotencyKey == "" && (len(in.Messages) == sendMessages || size >= sendBytes) {
 			if err := store(); err != nil {
 				return result, stoppedAfter(len(result.IDs), err)

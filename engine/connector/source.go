@@ -52,6 +52,9 @@ const (
 	AlarmUnpublished = "output-unpublished" // delivered files still have their staged names
 )
 
+// SourceAlarms is the codes that stand only while their source is open.
+var SourceAlarms = []string{AlarmUnreadable, AlarmUnremovable, AlarmRefused, AlarmOversized, AlarmConnections}
+
 // Receiver stores what a source takes. It is safe for concurrent use.
 type Receiver interface {
 	// Receive returns once the whole batch is on disk. It may keep the messages' bytes but not change
@@ -62,6 +65,8 @@ type Receiver interface {
 	Taken(identity string) int
 	// Forget commits that files are gone for good, so that their marks can go.
 	Forget(identities []string) error
+	// ForgetOthers commits that every file but these is gone: a stop can come between a removal and its Forget.
+	ForgetOthers(identities []string) error
 }
 
 // Batch is stored as a whole or not at all.
@@ -93,3 +98,12 @@ type Refusal struct {
 }
 
 func (r *Refusal) Error() string { return r.Message }
+
+// Declined answers a batch that is not Strict, on a channel that stores no content, when some of it will
+// never go through. The other messages are delivered, and must not be handed over again.
+type Declined struct {
+	// Refusals has one for each message of the batch: nil if it went through.
+	Refusals []*Refusal
+}
+
+func (*Declined) Error() string { return "some messages did not go through" }

@@ -94,6 +94,14 @@ func (r *Receiver) Forget(identities []string) error {
 	return nil
 }
 
+// ForgetOthers drops all other marks.
+func (r *Receiver) ForgetOthers(identities []string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.marks, func(identity string, _ int) bool { return !slices.Contains(identities, identity) })
+	return nil
+}
+
 // SetAlarm is a connector.Alarm.
 func (r *Receiver) SetAlarm(code, message string) {
 	r.mu.Lock()

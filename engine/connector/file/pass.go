@@ -65,7 +65,25 @@ func (p *pass) run(names []string) error {
 		}
 	}
 	p.alarm(connector.AlarmRefused, p.refusedWaiting())
+	if whole && !p.tidied && p.unreadable == nil && !p.options.DryRun {
+		return p.tidy()
+	}
 	return nil
+}
+
+// tidy forgets the marks of files that an earlier run removed just before it stopped.
+func (p *pass) tidy() error {
+	present := make([]string, 0, len(p.known))
+	for _, e := range p.known {
+		present = append(present, p.identity(e))
+	}
+	// That run may not have synced the removals.
+	err := disk.Sync(p.settings.Dir)
+	if err == nil {
+		err = p.options.Receiver.ForgetOthers(present)
+	}
+	p.tidied = err == nil
+	return err
 }
 
 func (p *pass) list() ([]string, error) {

@@ -29,6 +29,7 @@ type Source struct {
 	gone     []string          // identities whose marks can go once the folder is synced
 	unsynced map[string]bool   // subfolders that files were moved to
 	alarms   map[string]string
+	tidied   bool // marks that an earlier run left behind are gone
 }
 
 // entry is one state of one file.
@@ -39,6 +40,9 @@ type entry struct {
 	taken   int       // its messages on disk
 	stored  bool      // all of them are
 	refusal string    // why a part of it could not be taken
+	// declined is set once one of its messages did not go through. Its mark must not pass that one,
+	// or after a stop the file would be removed as if it were whole.
+	declined bool
 }
 
 // OpenSource makes the folder if it is missing.

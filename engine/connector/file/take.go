@@ -51,8 +51,8 @@ func (p *pass) read(e *entry) error {
 		if len(held) > 0 {
 			p.batch.Messages = append(p.batch.Messages, held...)
 			p.size += size
-			p.advances = append(p.advances, advance{e, seen})
-			if !p.options.DryRun {
+			p.advances = append(p.advances, advance{e, seen, len(p.batch.Messages)})
+			if !p.options.DryRun && !e.declined {
 				p.batch.Files = append(p.batch.Files, connector.FileMark{Identity: identity, Taken: seen})
 			}
 		}
@@ -96,13 +96,30 @@ func (p *pass) read(e *entry) error {
 type advance struct {
 	file  *entry
 	taken int
+	end   int // where its messages end in the batch
+}
+
+// decline marks the files of the messages that did not go through, so that they are set aside.
+func (p *pass) decline(refusals []*connector.Refusal) {
+	start := 0
+	for _, a := range p.advances {
+		for _, r := range refusals[start:a.end] {
+			if r != nil {
+				a.file.refusal, a.file.declined = r.Message, true
+			}
+		}
+		start = a.end
+	}
 }
 
 // flush stores the batch with its marks, removes the files that are finished, syncs the folder, and
 // forgets their marks. While a file can still be there after a stop, so is its mark.
 func (p *pass) flush() error {
 	if len(p.batch.Messages) > 0 {
-		if _, err := p.options.Receiver.Receive(p.work, p.batch); err != nil {
+		_, err := p.options.Receiver.Receive(p.work, p.batch)
+		if declined, ok := errors.AsType[*connector.Declined](err); ok {
+			p.decline(declined.Refusals)
+		} else if err != nil {
 			return err
 		}
 		crash.At("source.committed")
@@ -195,5 +212,5 @@ func (p *pass) refusedWaiting() error {
 	if names = slices.DeleteFunc(names, ignored); len(names) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%d file(s) in %s hold a message that could not be taken, such as one over the limit of %d bytes (limits.maxMessage); their other messages are stored; send what is missing, then remove them", len(names), dir, p.options.MaxMessage)
+	return fmt.Errorf("%d file(s) in %s hold a message that could not be taken, such as one over the limit of %d bytes (limits.maxMessage); their other messages were taken; send what is missing, then remove them", len(names), dir, p.options.MaxMessage)
 }

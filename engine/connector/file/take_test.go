@@ -199,3 +199,13 @@ func TestDryRunReadsOnceAndLeavesFiles(t *testing.T) {
 	check(t, open(dir, &r).Drain(t.Context()))
 	r.Want(t, ct.Message("1"), ct.Message("1"))
 }
+
+func TestMarksOfFilesThatAreGoneAreForgotten(t *testing.T) {
+	t.Parallel()
+	var r ct.Receiver
+	ct.Must(r.Receive(t.Context(), connector.Batch{Files: []connector.FileMark{{Identity: "removed just before a stop", Taken: 3}}}))
+	s := ct.Must(OpenSource(config.FileSource{Dir: t.TempDir()}, r.Options("hl7", 1000)))
+	if err := s.Drain(t.Context()); err != nil || r.Marks() != 0 {
+		t.Fatalf("%d marks are left, %v", r.Marks(), err)
+	}
+}

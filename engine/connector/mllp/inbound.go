@@ -150,11 +150,16 @@ func (c *inbound) flush() {
 func (c *inbound) store(messages [][]byte) {
 	receipt, err := c.options.Receiver.Receive(c.work, connector.Batch{Messages: messages})
 	refusal, refused := errors.AsType[*connector.Refusal](err)
+	declined, partly := errors.AsType[*connector.Declined](err)
 	if err == nil {
 		c.oversize.Clear()
 	}
 	for i, message := range messages {
 		switch {
+		case partly && declined.Refusals[i] != nil:
+			c.answer(message, hl7.AE, declined.Refusals[i].Message)
+		case partly:
+			c.answer(message, hl7.AA, "")
 		case refused && len(messages) > 1:
 			c.store(messages[i : i+1]) // they only happened to arrive together
 		case refused:
@@ -171,9 +176,30 @@ func (c *inbound) store(messages [][]byte) {
 
 var commitCodes = map[hl7.Code]hl7.Code{hl7.AA: hl7.CA, hl7.AE: hl7.CE, hl7.AR: hl7.CR}
 
+// enhancedCode is the one answer that MSH-15 and MSH-16 ask for, or "". Many senders that ask for
+// both read only one, and would take the second for the next message's.
+func enhancedCode(message []byte, code hl7.Code) hl7.Code {
+	m, err := hl7.Parse(message, "")
+	if err != nil {
+		return commitCodes[code]
+	}
+	wants := func(when string) bool {
+		return when != "NE" && (when != "ER" || !code.Accepted()) && (when != "SU" || code.Accepted())
+	}
+	switch application := m.ApplicationAckType(); {
+	case wants(m.AcceptAckType()):
+		return commitCodes[code]
+	case application != "" && wants(application):
+		return code
+	}
+	return ""
+}
+
 func (c *inbound) answer(message []byte, code hl7.Code, reason string) {
 	if c.enhanced {
-		code = commitCodes[code]
+		if code = enhancedCode(message, code); code == "" {
+			return
+		}
 	}
 	c.acks = append(c.acks, hl7.StartBlock)
 	c.acks = append(c.acks, hl7.Ack(message, code, reason)...)

@@ -180,6 +180,23 @@ func TestAnswers(t *testing.T) {
 	}
 }
 
+func TestEnhancedAnswersFollowMSH15And16(t *testing.T) {
+	t.Parallel()
+	var r ct.Receiver
+	s, _ := listen(t, r.Options("hl7", 1000), func(c *config.MLLPSource) { c.EnhancedAck = true })
+	p := dial(t, s)
+	asking := func(id, modes string, segments ...string) string {
+		return framed(strings.Replace(ct.Message(id, segments...), "|2.5", "|2.5|||"+modes, 1))
+	}
+	big := strings.Repeat("x", 1000)
+	p.say(asking("1", "AL|AL") + asking("2", "NE|AL") + asking("3", "NE|NE") + asking("4", "ER|NE") + asking("5", "SU|NE") +
+		asking("6", "ER|NE", big) + asking("7", "SU|NE", big) + asking("8", "SU|ER", big) + asking("9", "AL|NE"))
+	p.expect("CA|1", "AA|2", "CA|5", "CR|6", "AR|8", "CA|9")
+	if n := len(r.Messages()); n != 6 {
+		t.Errorf("stored %d messages, want 6", n)
+	}
+}
+
 func TestOtherFormatsGetAPlainAck(t *testing.T) {
 	t.Parallel()
 	var r ct.Receiver
