@@ -39,7 +39,9 @@ func (m *machine) capBuiltins() {
 	for _, name := range []string{"padStart", "padEnd"} {
 		m.before(text, name, func(c goja.FunctionCall) { m.capBytes(c.Argument(0).ToFloat()) })
 	}
-	m.before(text, "replaceAll", m.capReplace)
+	for _, name := range []string{"replace", "replaceAll"} {
+		m.before(text, name, func(c goja.FunctionCall) { m.capReplace(c, name == "replaceAll") })
+	}
 	for _, name := range wholeArrayMethods {
 		m.before(array, name, func(c goja.FunctionCall) { m.capItems(c.This) })
 	}
@@ -140,11 +142,37 @@ func (m *machine) capConcat(call goja.FunctionCall) {
 	m.capCount(int64(count))
 }
 
-func (m *machine) capReplace(call goja.FunctionCall) {
-	each := textLength(call.Argument(1))
-	if textLength(call.This)*each > maxBytes && goja.IsString(call.Argument(0)) {
-		m.capBytes(each * float64(strings.Count(call.This.String(), call.Argument(0).String())))
+// capReplace bounds what a replacement text can grow to. A replacement function is the script's own
+// code, which the watchdog can stop.
+func (m *machine) capReplace(call goja.FunctionCall, all bool) {
+	length, each := textLength(call.This), textLength(call.Argument(1))
+	if each == 0 || (length+1)*each*(length+1) <= maxBytes {
+		return
 	}
+	template := call.Argument(1).String()
+	// $` and $' bring in the rest of the text at every match; $& and $1 only the match itself.
+	around := float64(strings.Count(template, "$`") + strings.Count(template, "$'"))
+	size := func(matches float64) float64 {
+		return matches*(each+around*length) + (float64(strings.Count(template, "$"))-around)*length
+	}
+	if size(length+1) > maxBytes {
+		m.capBytes(size(m.matches(call.This, call.Argument(0), all)))
+	}
+}
+
+// matches counts the places where a replace would put its text.
+func (m *machine) matches(text, pattern goja.Value, all bool) float64 {
+	expression, ok := pattern.(*goja.Object)
+	if !ok && all {
+		return float64(strings.Count(text.String(), pattern.String()))
+	} else if !ok || !property(expression, "global").ToBoolean() {
+		return 1
+	}
+	match, ok := goja.AssertFunction(expression.GetSymbol(goja.SymMatch))
+	if !ok {
+		return 1
+	}
+	return float64(m.capItems(must(match(expression, text))))
 }
 
 // capFlat walks what flat would. An array that holds itself would otherwise overflow Go's stack, which is fatal.

@@ -58,6 +58,8 @@ func TestBuiltinsRefuseHugeSizes(t *testing.T) {
 		`(s => { for (;;) s = s.concat(s) })("x")`, `[].concat(Array(2 ** 31))`,
 		`new Uint8Array({ length: 2 ** 33 })`, `(a => (a.push(a), a.flat(Infinity)))([])`,
 		`JSON.stringify(Array(1e5).fill("x".repeat(1e6)))`, `"x".repeat(1e5).replaceAll("x", "y".repeat(1e6))`,
+		`"x".repeat(1e5).replace(/x/g, "y".repeat(1e6))`, `"x".repeat(1e5).replaceAll(/x/g, "$'")`,
+		`"x".repeat(1e6).replace(/.*/, "$&".repeat(1e4))`,
 	} {
 		t.Run(fault, func(t *testing.T) {
 			script := faulty(t, "return "+fault)
@@ -66,6 +68,10 @@ func TestBuiltinsRefuseHugeSizes(t *testing.T) {
 			expectFailure(t, err, Threw, "transform.ts:2: the script threw: RangeError")
 		})
 	}
+}
+
+func TestALargeTextWithFewMatchesIsReplaced(t *testing.T) {
+	expectOutputs(t, transform(t, `return String(("x".repeat(1e6) + "ab").replace(/(a)b/g, "$1" + "y".repeat(1e3)).length)`), raw("m"), "1001001")
 }
 
 func TestCappedBuiltinsStillWork(t *testing.T) {
