@@ -3,6 +3,7 @@ package config
 import (
 	"path/filepath"
 	"regexp"
+	"unicode/utf8"
 	"slices"
 
 	"gopkg.in/yaml.v3"
@@ -12,7 +13,8 @@ import (
 )
 
 // A field's name is typed before the = of --where, and is a property of ctx.meta.
-var fieldName = regexp.MustCompile(`^[\pL_][\pL\pN_.-]{0,63}$`)
+// Its length is checked apart: a counted repeat of these classes takes milliseconds to compile, in every command.
+var fieldName = regexp.MustCompile(`^[\pL_][\pL\pN_.-]*$`)
 
 func (l *loader) readChannel(name string) {
 	top := l.open(filepath.Join(channelsDir, name, channelFile))
@@ -73,7 +75,7 @@ func (c *Channel) readFields(b block) {
 }
 
 func (v value) fieldSpec(format string) field.Spec {
-	if !fieldName.MatchString(v.key) {
+	if !fieldName.MatchString(v.key) || utf8.RuneCountInString(v.key) > 64 {
 		v.fail("use at most 64 letters, digits, - _ and . starting with a letter or _", "is not usable as a field's name")
 	}
 	spec, paths := field.Spec{Name: v.key, Type: field.Text}, v
