@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -53,10 +54,12 @@ func (a *app) action(cmd *cobra.Command, verb string, act func(*admin.Client, co
 		switch {
 		case err != nil:
 			return err
-		case result.Preview:
+		case result.Preview && len(result.IDs) > 0:
 			n := len(result.IDs)
 			return refusal("needs-yes", fmt.Sprintf("%s match%s%s; nothing was changed", count(n, "message"), when(n == 1, "es"),
 				when(len(result.Refused) > 0, ", beside "+number(len(result.Refused))+" that would be refused")), "add --yes to "+cmd.Name()+" them")
+		case result.Preview && len(result.Refused) == 0:
+			return refusal("needs-yes", "no message that the filter matches can be "+strings.ToLower(verb), "ebb messages takes the same filter, and lists them")
 		case len(result.IDs) > 0 || len(result.Refused) == 0:
 			err = answer(a, result, func(w io.Writer) { writeIDs(w, verb, result.IDs) })
 		}
@@ -75,16 +78,16 @@ func (a *app) refusedError(faults []admin.Fault) error {
 		kind, first = admin.Refused, faults[i]
 	}
 	if len(faults) == 1 {
-		return admin.Errorf(kind, first.Code, "message %d: %s", first.ID, first.Message)
+		return admin.Errorf(kind, first.Code, "%s", first.Message)
 	}
-	a.noteFaults("refused", "message", faults)
+	a.noteFaults("refused", faults, func(admin.Fault) string { return "" })
 	return admin.Errorf(kind, first.Code, "%d messages were refused, and left as they were", len(faults))
 }
 
-func (a *app) noteFaults(label, subject string, faults []admin.Fault) {
+func (a *app) noteFaults(label string, faults []admin.Fault, subject func(admin.Fault) string) {
 	const most = 20
 	for _, f := range faults[:min(len(faults), most)] {
-		a.note(label, fmt.Sprintf("%s %d: %s (%s)", subject, f.ID, f.Message, f.Code))
+		a.note(label, fmt.Sprintf("%s%s (%s)", subject(f), f.Message, f.Code))
 	}
 	if len(faults) > most {
 		a.note(label, fmt.Sprintf("and %d more", len(faults)-most))

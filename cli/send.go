@@ -98,8 +98,8 @@ func (a *app) sendFile(ctx context.Context, c *admin.Client, channel, file strin
 	for _, note := range result.Notes {
 		a.note("warning", name+": "+note)
 	}
-	a.noteFaults("warning", name+": stored as failed: message", result.Failed)
-	a.noteFaults("refused", name+": its message number", result.Refused)
+	a.noteFaults("warning", result.Failed, func(f admin.Fault) string { return fmt.Sprintf("%s: message %d is stored as failed: ", name, f.ID) })
+	a.noteFaults("refused", result.Refused, func(f admin.Fault) string { return fmt.Sprintf("%s: its message number %d: ", name, f.ID) })
 	all.IDs = append(all.IDs, result.IDs...)
 	all.Failed = append(all.Failed, result.Failed...)
 	all.Refused = append(all.Refused, result.Refused...)

@@ -27,7 +27,10 @@ type source struct {
 
 // converge opens and closes the source and the workers until they are as a
 // state and the channel's settings ask. What is as it should be is left running.
-func (c *channel) converge(state string, r *run) error {
+func (c *channel) converge(state string, r *run) error { return c.convergeOn(state, r, nil) }
+
+// convergeOn is converge, given the source that the settings ask for if that is bound already.
+func (c *channel) convergeOn(state string, r *run, bound connector.Source) error {
 	c.control.Lock()
 	defer c.control.Unlock()
 	if r.stopping.Load() {
@@ -44,22 +47,66 @@ func (c *channel) converge(state string, r *run) error {
 	}
 
 	c.stopWorkers(destinations, state == stateHalted, r.stopping.Load())
-	if c.source != nil && (wanted == nil || !reflect.DeepEqual(c.source.settings, *wanted)) {
+	if c.source != nil && (wanted == nil || c.source.ended() || !reflect.DeepEqual(c.source.settings, *wanted)) {
 		c.closeSource(state == stateHalted)
 	}
 	var err error
 	if c.source == nil && wanted != nil {
-		err = c.openSource(*wanted, r)
+		if bound == nil {
+			bound, err = c.bind(*wanted, r)
+		}
+		if err == nil {
+			c.runSource(bound, *wanted, r)
+		}
+	} else if bound != nil {
+		_ = bound.Close()
 	}
+	// A source that cannot open holds back no delivery, unless it stops the engine from starting.
 	for _, d := range destinations {
-		if c.workers[d.Name] == nil && err == nil {
-			var w *worker
-			if w, err = c.startWorker(d, r.lastPass); err == nil {
-				c.workers[d.Name] = w
-			}
+		if c.workers[d.Name] != nil || err != nil && !r.ready.Load() {
+			continue
+		}
+		w, workerErr := c.startWorker(d, r.lastPass)
+		if err = errors.Join(err, workerErr); workerErr == nil {
+			c.workers[d.Name] = w
 		}
 	}
 	return err
+}
+
+// started reports whether a running engine has acted on the channel's settings.
+func (c *channel) started() bool { return c.finishing.Load() != nil }
+
+func (s *source) ended() bool {
+	select {
+	case <-s.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// bindAhead opens the source that a reload asks for while the old one still
+// runs, so that a port which is taken costs no connection. It returns nil if
+// the source stays as it is, or needs the old one's port.
+func (c *channel) bindAhead(wanted *config.Source) (connector.Source, error) {
+	c.control.Lock()
+	defer c.control.Unlock()
+	r := c.e.run.Load()
+	if r == nil || c.source == nil || wanted == nil || port(*wanted) == port(c.source.settings) {
+		return nil, nil
+	}
+	return c.bind(*wanted, r)
+}
+
+func port(s config.Source) int {
+	switch {
+	case s.MLLP != nil:
+		return s.MLLP.Port
+	case s.HTTP != nil:
+		return s.HTTP.Port
+	}
+	return 0
 }
 
 func (c *channel) stopWorkers(keep []config.Destination, halt, hurry bool) {
@@ -91,18 +138,17 @@ func (c *channel) interrupt() {
 	}
 }
 
-func (c *channel) openSource(settings config.Source, r *run) error {
-	opened, err := registry.OpenSource(settings, connector.SourceOptions{
+func (c *channel) bind(settings config.Source, r *run) (connector.Source, error) {
+	return registry.OpenSource(settings, connector.SourceOptions{
 		Format: c.settings().Format, MaxMessage: c.e.project().Limits.MaxMessage,
 		Receiver: c, Log: c.e.Log.With("channel", c.name), Alarm: c.alarm, DryRun: r.DryRun,
 	})
-	if err != nil {
-		return err
-	}
+}
+
+func (c *channel) runSource(opened connector.Source, settings config.Source, r *run) {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &source{Source: opened, settings: settings, stop: stop, done: make(chan struct{})}
 	c.source = s
-	c.alarm(alarmSource, "")
 	go func() {
 		defer close(s.done)
 		if r.Once {
@@ -111,7 +157,6 @@ func (c *channel) openSource(settings config.Source, r *run) error {
 			c.alarm(alarmSource, "the source has stopped: "+err.Error())
 		}
 	}()
-	return nil
 }
 
 func (c *channel) closeSource(halt bool) {
@@ -121,6 +166,12 @@ func (c *channel) closeSource(halt bool) {
 	<-c.source.done
 	_ = c.source.Close()
 	c.source = nil
+	if !c.e.Ready() {
+		return // the engine is stopping, and the log must not say that they were mended
+	}
+	for _, code := range connector.SourceAlarms {
+		c.alarm(code, "") // the next source raises those that still hold
+	}
 }
 
 func (c *channel) awaitSource(ctx context.Context) error {

@@ -54,7 +54,14 @@ func Fixtures(ctx context.Context, dir string, channels []string, update bool) (
 			if err := t.fixture(&f, filepath.Join(folder, file.Name()), filepath.Join(folder, name+".expected"+extension), update); err != nil {
 				f.Status, f.Error = "failed", err.Error()
 			}
-			*map[string]*int{"passed": &result.Passed, "failed": &result.Failed, "updated": &result.Updated}[f.Status]++
+			switch f.Status {
+			case "passed":
+				result.Passed++
+			case "updated":
+				result.Updated++
+			default:
+				result.Failed++
+			}
 			result.Fixtures = append(result.Fixtures, f)
 		}
 	}
@@ -69,8 +76,8 @@ func (t *trial) fixture(f *admin.Fixture, inputPath, expectedPath string, update
 	var outputs [][]byte
 	for _, body := range inputs {
 		g := t.run(body, fixtureTime)
-		if failures := strings.Join(append(g.errors, g.failure.text), ""); failures != "" {
-			return errors.New(failures)
+		if failures := slices.DeleteFunc(append(g.errors, g.failure.text), func(text string) bool { return text == "" }); len(failures) > 0 {
+			return errors.New(strings.Join(failures, "\n"))
 		}
 		if outputs = append(outputs, t.outputs(&g)...); t.pipeline.transform == nil && len(t.pipeline.branches) == 0 {
 			outputs = append(outputs, body)

@@ -131,6 +131,9 @@ func (h *hook) work() {
 			h.dropped = 0
 		}
 		if len(h.waiting) == 0 || h.closed.Load() {
+			if lost := len(h.waiting) + h.dropped; lost > 0 {
+				h.log.Warn("hook-behind", "dropped", lost)
+			}
 			close(h.idle)
 			h.waiting, h.idle = nil, nil
 			h.mu.Unlock()

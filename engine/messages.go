@@ -16,13 +16,13 @@ func (e *Engine) Messages(ctx context.Context, caller admin.Caller, req admin.Me
 		return result, err
 	}
 	q.filter.Before = req.Before
-	var found audit.Ranges
+	var listed []*projections.Row
 	results := 0
 	if req.Count {
 		results, err = q.count(ctx, caller.Progress)
 		result.Count = &results
 	} else {
-		err = e.list(ctx, caller, q, req.Limit, &result)
+		listed, err = e.list(ctx, caller, q, req.Limit, &result)
 		results = len(result.Messages)
 	}
 	if err == nil && len(caller.Tenants) == 0 {
@@ -31,10 +31,11 @@ func (e *Engine) Messages(ctx context.Context, caller admin.Caller, req admin.Me
 	if err != nil {
 		return admin.MessagesResult{}, explain(err)
 	}
-	for i := 0; q.text != nil && i < len(result.Messages); i++ {
-		found.Add(result.Messages[i].ID)
+	searched := q.entry(caller, audit.Search, audit.Detail{"results": audit.Int(results)})
+	if q.text == nil {
+		return result, e.record(searched)
 	}
-	return result, e.record(about(q.entry(caller, audit.Search, audit.Detail{"results": audit.Int(results)}), found))
+	return result, e.recordSeen(searched, listed) // a match tells something of a message's content
 }
 
 // searchQuery is filterQuery with its auditing: a refusal, and a scan of content before it begins.
@@ -72,14 +73,14 @@ func (q *query) count(ctx context.Context, progress admin.ProgressFunc) (n int, 
 	return n, nil
 }
 
-func (e *Engine) list(ctx context.Context, caller admin.Caller, q *query, limit int, result *admin.MessagesResult) error {
+func (e *Engine) list(ctx context.Context, caller admin.Caller, q *query, limit int, result *admin.MessagesResult) (listed []*projections.Row, err error) {
 	holds, err := e.currentHolds()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for row, err := range q.rows(ctx, caller.Progress) {
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if len(result.Messages) == limit {
 			result.Next = &result.Messages[limit-1].ID
@@ -88,8 +89,9 @@ func (e *Engine) list(ctx context.Context, caller admin.Caller, q *query, limit 
 		holding, err := holds.On(row)
 		// Retention keeps a row whose holds cannot be told, so that is how it is shown.
 		result.Messages = append(result.Messages, describe(row, err != nil || holding.Any()))
+		listed = append(listed, row)
 	}
-	return nil
+	return listed, nil
 }
 
 func describe(row *projections.Row, held bool) admin.Message {

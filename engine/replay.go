@@ -12,6 +12,8 @@ import (
 	"ebb/projections"
 )
 
+const codeNotFailed = "not-failed"
+
 // Clear implements admin.Service.
 func (e *Engine) Clear(ctx context.Context, caller admin.Caller, req admin.ClearRequest) (admin.ActionResult, error) {
 	a := action{e: e, caller: caller, name: audit.Clear, targets: req.Targets}
@@ -19,7 +21,7 @@ func (e *Engine) Clear(ctx context.Context, caller admin.Caller, req admin.Clear
 		if row.Outcome == event.Failed && req.Destination == "" || anyDelivery(row, req.Destination, event.Pending, event.Failed) {
 			return nil
 		}
-		return admin.Errorf(admin.Refused, "not-failed", "message %d has nothing failed or pending to clear", row.ID)
+		return admin.Errorf(admin.Refused, codeNotFailed, "message %d has nothing failed or pending to clear", row.ID)
 	}
 	a.plan = func(row *projections.Row) (*change, error) {
 		return &change{row: row, add: func(tx eventlog.Tx) { tx.Add(&event.GivenUp{ID: row.ID, Destination: req.Destination}) }}, nil
@@ -35,6 +37,14 @@ func covers(d *event.Delivery, destination string) bool {
 func anyDelivery(row *projections.Row, destination string, statuses ...event.Status) bool {
 	return slices.ContainsFunc(row.Deliveries, func(d event.Delivery) bool {
 		return covers(&d, destination) && (statuses == nil || slices.Contains(statuses, d.Status))
+	})
+}
+
+// onItsWay reports whether a delivery is pending, and not stuck behind the same message's own rejection.
+func onItsWay(row *projections.Row, destination string) bool {
+	return slices.ContainsFunc(row.Deliveries, func(d event.Delivery) bool {
+		return covers(&d, destination) && d.Status == event.Pending &&
+			!slices.ContainsFunc(row.Deliveries, func(o event.Delivery) bool { return o.Blocking && o.Destination == d.Destination })
 	})
 }
 
@@ -76,9 +86,14 @@ func (e *Engine) refuseReplay(row *projections.Row, req admin.ReplayRequest) *ad
 		return refuse("no-destination", "is of a channel that has no such destination")
 	case row.Hidden():
 		return refuse("superseded", "is an old version of a record")
-	case anyDelivery(row, req.Destination, event.Pending):
+	case req.Destination != "" && row.Outcome == event.Failed && len(c.settings().Destinations) > 1 && !anyDelivery(row, ""):
+		// It would then count as delivered, and the other destinations would never get it.
+		return refuse("not-routed", "failed before it reached any destination: replay it without naming one")
+	case onItsWay(row, req.Destination):
 		return refuse("pending", "still has a delivery pending: wait for it, clear it, or name another destination")
-	case req.Resend && !anyDelivery(row, req.Destination):
+	case req.Resend && !slices.ContainsFunc(row.Deliveries, func(d event.Delivery) bool {
+		return covers(&d, req.Destination) && d.Part != event.NoPart && c.hasDestination(d.Destination)
+	}):
 		return refuse("no-outputs", "has no stored output to send: replay it without resend")
 	}
 	return nil

@@ -37,6 +37,11 @@ func (e *Engine) Status(ctx context.Context, _ admin.Caller, _ admin.None) (admi
 	return s.StatusResult, nil
 }
 
+const (
+	alarmNotStarted = "channel-not-started"
+	alarmPurge      = "purge-unfinished"
+)
+
 type status struct {
 	admin.StatusResult
 	e *Engine
@@ -45,6 +50,15 @@ type status struct {
 func (s *status) alarm(code, channel, hint, format string, args ...any) {
 	s.Alarms = append(s.Alarms, admin.Alarm{Code: code, Channel: channel, Hint: hint, Message: fmt.Sprintf(format, args...)})
 }
+
+func counted(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
+func deliveriesWait(n int) string { return counted(n, "delivery waits", "deliveries wait") }
 
 func (s *status) fromStore(ctx context.Context) error {
 	rules, err := s.e.rules()
@@ -60,6 +74,13 @@ func (s *status) fromStore(ctx context.Context) error {
 	if state.Doubt.Remaining > 0 {
 		s.alarm(state.Doubt.Code, "", "check the clock, then run `ebb retention`",
 			"scheduled sweeps wait for %s of running, because the clock jumped ahead or the store was salvaged", (time.Duration(state.Doubt.Remaining) * time.Millisecond).Round(time.Minute))
+	}
+	// A purge that is under way holds sweeping.
+	if len(state.Purges) > 0 && s.e.sweeping.TryLock() {
+		if s.e.store.Applied() == nil && len(s.e.store.State().Purges) > 0 {
+			s.alarm(alarmPurge, "", "run it again, or `ebb retention`, to finish it", "a purge was cut short")
+		}
+		s.e.sweeping.Unlock()
 	}
 	reader := rules.reader(s.e.store)
 	for _, name := range rules.names() {
@@ -120,7 +141,7 @@ func (s *status) channel(name string, rules *rules) error {
 	for _, destination := range slices.Sorted(maps.Keys(t.Queued)) {
 		if !slices.Contains(destinations, destination) {
 			destinations = append(destinations, destination)
-			s.alarm(alarmNoOutlet, name, "put it back, or `ebb clear --destination`", "%d deliveries wait for destination %s, which is no longer in the project", t.Queued[destination], destination)
+			s.alarm(alarmNoOutlet, name, "put it back, or `ebb clear --destination`", "%s for destination %s, which is no longer in the project", deliveriesWait(int(t.Queued[destination])), destination)
 		}
 	}
 	for _, destination := range destinations {
@@ -131,8 +152,11 @@ func (s *status) channel(name string, rules *rules) error {
 	}
 	s.Channels = append(s.Channels, cs)
 
+	if c != nil && s.e.Ready() && !c.started() && (c.settings().Source != nil || len(destinations) > 0) {
+		s.alarm(alarmNotStarted, name, "run `ebb channel reload "+name+"`", "the channel was added while the engine ran, so its source and destinations are not open")
+	}
 	if cs.Counts.Failed > 0 {
-		s.alarm(alarmFailed, name, "`ebb messages --status failed` lists them; replay or clear them", "%d messages have failed", cs.Counts.Failed)
+		s.alarm(alarmFailed, name, "`ebb messages --status failed` lists them; replay or clear them", "%s failed", counted(cs.Counts.Failed, "message has", "messages have"))
 	}
 	if rule := rules.of[name]; rule.Field != "" && t.Unclocked > 0 && c != nil && c.isDerived() {
 		s.alarm(alarmUnclocked, name, "put them again with a time, or purge them", "%d records are kept because their field %s is missing or unreadable", t.Unclocked, rule.Field)
@@ -180,10 +204,10 @@ func (s *status) queue(channel, destination string, backlog int) (admin.Destinat
 		ds.OldestPending = projections.Time(cmp.Or(row.Replayed, row.Received))
 	}
 	if age := s.Now.Sub(ds.OldestPending); d.Blocking {
-		s.alarm(alarmBlocked, channel, fmt.Sprintf("replay or clear message %d", row.ID), "destination %s rejected a message (%s), and %d wait behind it", destination, d.Code, backlog-1)
+		s.alarm(alarmBlocked, channel, fmt.Sprintf("replay or clear message %d", row.ID), "destination %s rejected a message (%s), and %s behind it", destination, d.Code, deliveriesWait(backlog-1))
 	} else if age > s.e.project().Limits.BacklogAge {
 		s.alarm(alarmBacklog, channel, fmt.Sprintf("`ebb messages show %d --content` has the last error", row.ID),
-			"%d deliveries wait for destination %s, the oldest for %s", backlog, destination, age.Round(time.Second))
+			"%s for destination %s, the oldest for %s", deliveriesWait(backlog), destination, age.Round(time.Second))
 	}
 	return ds, nil
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 
 	"ebb/engine/admin"
+	"ebb/engine/connector"
 	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
 )
@@ -35,18 +36,23 @@ func (e *Engine) Channel(ctx context.Context, caller admin.Caller, req admin.Cha
 	c.closing.Store(req.Action == admin.Stop && (result.Previous == stateRunning || result.Previous == statePaused))
 	defer c.closing.Store(false)
 	c.state.Store(&result.State)
-	return result, c.apply()
+	if err := c.apply(nil); err != nil {
+		return result, admin.Errorf(admin.Failed, alarmSource, "%v", err).WithHint("mend that, then run `ebb channel resume " + c.name + "`")
+	}
+	return result, nil
 }
 
 // apply makes a running engine follow the channel's state and settings.
-func (c *channel) apply() error {
+func (c *channel) apply(bound connector.Source) error {
 	r := c.e.run.Load()
 	if r == nil {
 		return nil
 	}
-	err := c.converge(*c.state.Load(), r)
+	err := c.convergeOn(*c.state.Load(), r, bound)
 	if err != nil {
 		c.alarm(alarmSource, "the channel cannot start: "+err.Error())
+	} else {
+		c.alarm(alarmSource, "")
 	}
 	return err
 }
@@ -90,22 +96,35 @@ func (e *Engine) reload(ctx context.Context, done audit.Entry, name string) (adm
 	if result.Previous = *c.state.Load(); fresh == nil {
 		return result, errors.Join(c.remove(), e.record(done))
 	}
-	old := c.wiring.Swap(fresh)
-	if err := c.apply(); err != nil {
-		c.wiring.Store(old)
+	if err := c.rewire(fresh); err != nil {
 		e.retire(fresh)
-		return result, e.refuse(done, errors.Join(admin.Errorf(admin.Refused, "reload-failed", "%v", err).WithHint("the channel goes on as it was"), c.apply()))
+		return result, e.refuse(done, admin.Errorf(admin.Refused, "reload-failed", "%v", err).WithHint("the channel goes on as it was"))
 	}
-	c.closeDirect()
-	e.retire(old)
 	result.State = result.Previous
 	return result, e.record(done)
+}
+
+// rewire puts a wiring in force, or leaves the old one. The caller holds switching.
+func (c *channel) rewire(fresh *wiring) error {
+	bound, err := c.bindAhead(fresh.settings.Source)
+	if err != nil {
+		return err
+	}
+	old := c.wiring.Swap(fresh)
+	if err := c.apply(bound); err != nil {
+		c.wiring.Store(old)
+		_ = c.apply(nil) // its alarm says if the old one cannot start either
+		return err
+	}
+	c.closeDirect()
+	c.e.retire(old)
+	return nil
 }
 
 // remove stops a channel whose folder is gone. Its messages stay. The caller holds sweeping.
 func (c *channel) remove() error {
 	c.state.Store(new(stateRemoved))
-	err := c.apply()
+	err := c.apply(nil)
 	c.closeDirect()
 	c.e.retire(c.wiring.Load())
 	channels := maps.Clone(*c.e.channels.Load())

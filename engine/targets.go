@@ -134,7 +134,10 @@ func (a *action) batch(rows []*projections.Row) error {
 
 func (a *action) consider(row *projections.Row) (*change, error) {
 	if why := a.allows(row); why != nil {
-		a.refuse(row.ID, row.Channel, why)
+		// A filter takes in messages that are done already, and those are as a clear would leave them.
+		if len(a.targets.IDs) > 0 || why.Code != codeNotFailed {
+			a.refuse(row.ID, row.Channel, why)
+		}
 		return nil, nil
 	}
 	if a.result.Preview {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -71,12 +72,12 @@ func (e *Engine) Verify(ctx context.Context, caller admin.Caller, req admin.Veri
 
 // auditReading writes, before their content is read, an entry for each channel's rows.
 func (e *Engine) auditReading(caller admin.Caller, action audit.Action, rows []*projections.Row) error {
-	byChannel := map[string][]uint64{}
+	byChannel := map[string][]*projections.Row{}
 	for _, row := range rows {
-		byChannel[row.Channel] = append(byChannel[row.Channel], row.ID)
+		byChannel[row.Channel] = append(byChannel[row.Channel], row)
 	}
-	for channel, ids := range byChannel {
-		if err := e.record(about(entry(caller, action, channel, nil), audit.RangesOf(ids...))); err != nil {
+	for channel, rows := range byChannel {
+		if err := e.recordSeen(entry(caller, action, channel, nil), rows); err != nil {
 			return err
 		}
 	}
@@ -86,18 +87,18 @@ func (e *Engine) auditReading(caller admin.Caller, action audit.Action, rows []*
 func (e *Engine) verifyRow(t *trial, row *projections.Row, result *admin.VerifyResult) error {
 	content := e.store.Content(row)
 	body, err := content.Body()
+	var stored routing
+	if err == nil {
+		stored, err = storedRouting(row, content)
+	}
 	if t == nil || err != nil {
 		result.Skipped++
 		return unlessGone(err)
 	}
-	stored, err := content.Outputs()
-	if err != nil {
-		result.Skipped++
-		return unlessGone(err)
-	}
 	g := t.run(body, projections.Time(row.Received))
-	before, now := outcomeText(row.Code != "", row.Outcome == event.Filtered, len(stored)), outcomeText(g.outcome == event.Failed, g.outcome == event.Filtered, len(t.outputs(&g)))
-	if result.Checked++; before == now && slices.EqualFunc(stored, t.outputs(&g), bytes.Equal) {
+	today := t.routing(&g)
+	before, now := stored.outcome(row.Code != "", row.Outcome == event.Filtered), today.outcome(g.outcome == event.Failed, g.outcome == event.Filtered)
+	if result.Checked++; before == now && maps.EqualFunc(stored, today, func(a, b [][]byte) bool { return slices.EqualFunc(a, b, bytes.Equal) }) {
 		result.Same++
 		return nil
 	}
@@ -106,20 +107,71 @@ func (e *Engine) verifyRow(t *trial, row *projections.Row, result *admin.VerifyR
 		if before != now {
 			d.Summary = strings.TrimSuffix(fmt.Sprintf("was %s, would be %s: %s", before, now, g.failure.summary), ": ")
 		}
-		d.Diff = diff("stored", "today", t.lines(stored), t.lines(t.outputs(&g)))
+		d.Diff = diff("stored", "today", stored.lines(t), today.lines(t))
 		result.Differences = append(result.Differences, d)
 	}
 	return nil
 }
 
-func outcomeText(failed, filtered bool, outputs int) string {
+// routing is a message's outputs by destination: under "" on a channel that has none.
+type routing map[string][][]byte
+
+func storedRouting(row *projections.Row, content *projections.Content) (routing, error) {
+	r := routing{}
+	for i := range row.Deliveries {
+		if d := &row.Deliveries[i]; !d.Replaced && d.Part != event.NoPart {
+			output, err := content.Output(d)
+			if err != nil {
+				return nil, err
+			}
+			r[d.Destination] = append(r[d.Destination], output)
+		}
+	}
+	if len(row.Outputs) == 0 {
+		return r, nil
+	}
+	outputs, err := content.Outputs()
+	return routing{"": outputs}, err
+}
+
+func (t *trial) routing(g *generation) routing {
+	r := routing{}
+	for _, part := range t.pipeline.kept(g) {
+		r[""] = append(r[""], g.parts[part])
+	}
+	for _, d := range g.deliveries {
+		if d.Part != event.NoPart {
+			r[d.Destination] = append(r[d.Destination], g.parts[d.Part])
+		}
+	}
+	return r
+}
+
+func (r routing) outcome(failed, filtered bool) string {
 	switch {
 	case failed:
 		return "failed"
-	case filtered:
+	case len(r) == 0 && filtered:
 		return "filtered"
+	case len(r) == 0:
+		return "without outputs"
 	}
-	return fmt.Sprintf("%d output(s)", outputs)
+	var parts []string
+	for _, destination := range slices.Sorted(maps.Keys(r)) {
+		parts = append(parts, strings.TrimSuffix(counted(len(r[destination]), "output", "outputs")+" for "+destination, " for "))
+	}
+	return strings.Join(parts, " and ")
+}
+
+func (r routing) lines(t *trial) string {
+	var b strings.Builder
+	for _, destination := range slices.Sorted(maps.Keys(r)) {
+		if destination != "" {
+			b.WriteString("# for " + destination + "\n")
+		}
+		b.WriteString(t.lines(r[destination]))
+	}
+	return b.String()
 }
 
 func diff(oldName, newName, old, now string) string {
