@@ -11,9 +11,7 @@ import (
 
 // Backup implements admin.Service. Receiving and delivering go on; a sweep, a purge and compaction wait.
 func (e *Engine) Backup(ctx context.Context, caller admin.Caller, _ admin.None) (admin.Stream, error) {
-	if err := e.refresh(ctx); err != nil {
-		e.Log.Warn("backing up under the master key of the last good settings")
-	}
+	e.takeUpEdits(ctx) // the master key may have changed
 	return func(w io.Writer) error {
 		e.maintenance.Lock()
 		defer e.maintenance.Unlock()

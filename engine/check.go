@@ -85,6 +85,7 @@ func (c *check) see(commit *event.Commit) {
 		c.progress("checking the log", c.commits, 0)
 	}
 	c.vouched = c.vouched || commit.Seq == 1
+	acts := false
 	for _, e := range commit.Events {
 		switch e := e.(type) {
 		case *event.Archived:
@@ -93,24 +94,21 @@ func (c *check) see(commit *event.Commit) {
 				c.archived[id] = e.File
 			}
 		case *event.Audited:
-			// Entries that a restore adopted are in a commit that deletes nothing.
-			if deletes(commit) {
+			// Entries that a restore adopted are in a commit that does nothing else.
+			if acts {
 				c.seeEntry(e.Line)
 			}
+		case *event.Deleted, *event.ContentDropped, *event.Checkpoint:
+			acts = true
 		}
 	}
 }
 
-func deletes(commit *event.Commit) bool {
-	return slices.ContainsFunc(commit.Events, func(e event.Event) bool {
-		_, rows := e.(*event.Deleted)
-		_, content := e.(*event.ContentDropped)
-		return rows || content
-	})
-}
-
 func (c *check) seeEntry(line []byte) {
 	entry, err := audit.Parse(line) // the audit log's own check names a bad one
+	if entry.Action == audit.Salvage && entry.Detail["lostRecords"].Text() != "" {
+		c.unarchived, c.vouched = nil, false // the events may be among what it reports as lost
+	}
 	file := entry.Detail["archive"].Text()
 	if err != nil || entry.Action != audit.RetentionDelete || file == "" {
 		return

@@ -125,8 +125,10 @@ func (e *Engine) highestArchived(ctx context.Context, header eventlog.BackupHead
 		if err != nil || ctx.Err() != nil || h.Channel == archive.AuditChannel || h.Created.Before(header.Created.Add(-maxJump)) {
 			continue
 		}
-		for row := range archive.Scan(file, p.archiveKeys(), archive.SkipBodies) {
-			highest = max(highest, row.ID)
+		for row, err := range archive.Scan(file, p.archiveKeys(), archive.SkipBodies) {
+			if err == nil {
+				highest = max(highest, row.ID)
+			}
 		}
 	}
 	return highest

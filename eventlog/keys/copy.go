@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"iter"
@@ -30,10 +31,11 @@ func (s *Store) Copy(number, nextID, nextSlot uint64) ([]byte, error) {
 			clear(f.data[HeaderSize+int(max(next, first)-first)*slotSize:])
 		}
 	}
-	if isZero(f.data[HeaderSize:]) {
+	used := (len(bytes.TrimRight(f.data[HeaderSize:], "\x00")) + slotSize - 1) / slotSize
+	if used == 0 {
 		return nil, nil
 	}
-	return f.data, nil
+	return f.data[:HeaderSize+used*slotSize], nil
 }
 
 // Present is a key that has not been destroyed.
