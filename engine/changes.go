@@ -24,6 +24,8 @@ type feed struct {
 	// first commit from which that is known.
 	own  map[uint64]bool
 	live uint64
+	// from is the first commit whose changes the caller asked for.
+	from uint64
 }
 
 // Changes implements admin.Service.
@@ -32,8 +34,8 @@ func (e *Engine) Changes(ctx context.Context, caller admin.Caller, req admin.Cha
 		return nil, err
 	}
 	f := &feed{e: e, caller: caller, channel: req.Channel, seq: e.log.Landed() + 1}
-	if f.live = f.seq; req.After != "" {
-		if n, _ := fmt.Sscanf(req.After+"\n", "%d-%d\n", &f.seq, &f.skip); n != 2 || f.seq > f.live {
+	if next := f.seq; req.After != "" {
+		if _, err := fmt.Sscanf(req.After+".", "%d-%d.", &f.seq, &f.skip); err != nil || f.seq == 0 || f.seq > next || f.skip < 0 {
 			return nil, admin.Errorf(admin.Usage, admin.CodeBadRequest, "Last-Event-ID is not one that this feed gave").WithHint("send the id of the last event as it came, or none")
 		}
 	}
@@ -53,6 +55,9 @@ func (e *Engine) Changes(ctx context.Context, caller admin.Caller, req admin.Cha
 			f.own[row.ID] = true
 		}
 	}
+	if f.live, f.from = e.log.Landed()+1, f.seq; req.After == "" {
+		f.from = f.live
+	}
 	return func(emit func(admin.Change) error) error { return f.run(ctx, emit) },
 		e.record(entry(caller, audit.Search, req.Channel, audit.Detail{"feed": audit.Bool(true)}))
 }
@@ -68,9 +73,16 @@ func (f *feed) inReach() error {
 func (f *feed) run(ctx context.Context, emit func(admin.Change) error) error {
 	changed, stop := f.e.store.Watch(f.channel, "")
 	defer stop()
-	for {
+	for told, idle := uint64(0), true; ; {
 		if err := f.inReach(); err != nil {
 			return err
+		}
+		// A client that has had no event for a while still needs a place to resume from.
+		if place := max(f.seq, f.from); idle && place != told && f.skip == 0 {
+			if err := emit(admin.Change{Cursor: fmt.Sprintf("%d-0", place)}); err != nil {
+				return err
+			}
+			told = place
 		}
 		err := f.e.log.Scan(f.seq, func(c *event.Commit) error {
 			if err := f.commit(c, emit); err != nil {
@@ -84,7 +96,9 @@ func (f *feed) run(ctx context.Context, emit func(admin.Change) error) error {
 		}
 		select {
 		case <-changed:
+			idle = false
 		case <-time.After(2 * time.Second): // keeps its place ahead of compaction while other channels are busy
+			idle = true
 		case <-ctx.Done():
 			return nil
 		}
@@ -97,7 +111,7 @@ func (f *feed) commit(c *event.Commit, emit func(admin.Change) error) error {
 		switch e := e.(type) {
 		case *event.Received:
 			if e.Channel == f.channel && e.Code != codeUnparsed && e.Code != codeBadRecord {
-				changes = append(changes, admin.Change{Type: admin.ChangePut, ID: e.ID})
+				changes = append(changes, admin.Change{Type: admin.ChangePut, ID: e.ID, Supersedes: e.Supersedes})
 			}
 		case *event.Restored:
 			if e.Message.Channel == f.channel && e.Message.Superseded == 0 {
@@ -113,7 +127,7 @@ func (f *feed) commit(c *event.Commit, emit func(admin.Change) error) error {
 		change := changes[i]
 		change.Cursor = fmt.Sprintf("%d-%d", c.Seq, i+1)
 		shown, err := f.complete(&change, c.Seq)
-		if err == nil && shown {
+		if err == nil && shown && c.Seq >= f.from {
 			err = emit(change)
 		}
 		if err != nil {
@@ -135,12 +149,19 @@ func (f *feed) complete(change *admin.Change, seq uint64) (bool, error) {
 		return false, err
 	}
 	row, err := f.e.store.Row(change.ID)
-	if err != nil || !f.e.sees(f.caller, row) {
-		return f.own == nil, err
+	if err != nil || row != nil && !f.e.sees(f.caller, row) {
+		return false, err
+	}
+	// A version that is gone already belongs to whoever had the one before it.
+	if row == nil && f.own != nil && !f.own[change.Supersedes] {
+		return change.Supersedes != 0 && seq < f.live, nil
 	}
 	if f.own != nil {
-		f.own[row.ID] = true
-		delete(f.own, row.Supersedes)
+		f.own[change.ID] = true
+		delete(f.own, change.Supersedes)
+	}
+	if row == nil {
+		return true, nil
 	}
 	secret, err := f.e.store.Secret(row)
 	change.Key = secret.Key

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"encoding/hex"
 	"errors"
+	"maps"
 	"os"
 	"os/user"
 	"slices"
 	"strconv"
 	"sync"
 
+	"ebb/archive"
 	"ebb/engine/admin"
 	"ebb/eventlog"
 	"ebb/eventlog/audit"
@@ -73,11 +75,28 @@ func ended(e audit.Entry, err error) audit.Entry {
 	return e
 }
 
+// maxTags keeps an entry well within what NATS and a syslog server take in one message.
+const maxTags = 4096
+
+// addEntry repeats an entry that has too many tags, each time with a part of them.
+func addEntry(tx eventlog.Tx, entry audit.Entry) {
+	tags := entry.Detail.Tags()
+	if len(tags) <= maxTags {
+		tx.Audit(entry)
+		return
+	}
+	for part := range slices.Chunk(tags, maxTags) {
+		entry.Detail = maps.Clone(entry.Detail)
+		entry.Detail[audit.KeyTags] = audit.List(part...)
+		tx.Audit(entry)
+	}
+}
+
 // record commits an entry, with the events of its action if it has any.
 func (e *Engine) record(entry audit.Entry, events ...event.Event) error {
 	return e.log.Commit(func(tx eventlog.Tx) error {
 		tx.Add(events...)
-		tx.Audit(entry)
+		addEntry(tx, entry)
 		return nil
 	})
 }
@@ -104,22 +123,53 @@ func (e *Engine) auditTags(tenant string, terms []event.Term) (tags []string) {
 	return tags
 }
 
-// subjectTags returns the tags of whom a message is about: its indexed fields and its key.
-func (e *Engine) subjectTags(row *projections.Row) ([]string, error) {
-	fields, err := e.store.Fields(row)
-	if err != nil && !errors.Is(err, projections.ErrGone) {
-		return nil, err
-	}
-	var terms []event.Term
-	key := e.defined(row.Channel).Key
-	for _, f := range fields.Values {
-		for _, value := range f.Values {
-			if f.Indexed || f.Name == key {
-				terms = append(terms, event.Term{Field: f.Name, Value: value})
-			}
+// subjectTags returns the tags of whom messages are about.
+func (e *Engine) subjectTags(rows ...*projections.Row) (tags []string, err error) {
+	for _, row := range rows {
+		fields, err := e.store.Fields(row)
+		if unlessGone(err) != nil {
+			return nil, err
+		}
+		for _, f := range fields.Values {
+			tags = append(tags, e.fieldTags(row.Channel, f.Name, f.Values)...)
 		}
 	}
-	return e.auditTags("", terms), nil
+	return tags, nil
+}
+
+// copyTags is subjectTags for a line of an archive.
+func (e *Engine) copyTags(row *archive.Row) (tags []string) {
+	for name, values := range row.Fields {
+		tags = append(tags, e.fieldTags(row.Channel, name, values)...)
+	}
+	return tags
+}
+
+// fieldTags passes over the fields that a retention rule reads, which name nobody.
+func (e *Engine) fieldTags(channel, name string, values []string) []string {
+	if c := e.channel(channel); c != nil {
+		if rule := &c.schema.Load().settings.Retention; name == rule.Field || name == rule.Hold {
+			return nil
+		}
+	}
+	terms := make([]event.Term, len(values))
+	for i, value := range values {
+		terms[i] = event.Term{Field: name, Value: value}
+	}
+	return e.auditTags("", terms)
+}
+
+// recordSeen commits an entry that names messages and whom they are about.
+func (e *Engine) recordSeen(seen audit.Entry, rows []*projections.Row) error {
+	tags, err := e.subjectTags(rows...)
+	if err != nil {
+		return explain(err)
+	}
+	ids := make([]uint64, len(rows))
+	for i, row := range rows {
+		ids[i] = row.ID
+	}
+	return e.record(tagged(about(seen, audit.RangesOf(ids...)), append(tags, seen.Detail.Tags()...)))
 }
 
 // knownChannel returns a name that a caller gave only if it is a channel's: anything else may be an identifier.

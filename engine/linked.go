@@ -180,12 +180,15 @@ func (e *Engine) tenantTag(tenant string) keys.Tag {
 // auditReleases records, in the same commit, the versions that took a record's own hold off.
 func (c *channel) auditReleases(tx eventlog.Tx, caller admin.Caller, arrivals []arrival) {
 	var ids audit.Ranges
+	var tags []string
+	settings := c.schema.Load().settings
 	for i := range arrivals {
-		if arrivals[i].releases {
-			ids.Add(arrivals[i].id)
+		if a := &arrivals[i]; a.releases {
+			ids.Add(a.id)
+			tags = append(tags, c.e.fieldTags(c.name, settings.Key, []string{a.secret.Key})...)
 		}
 	}
 	if len(ids) > 0 {
-		tx.Audit(about(entry(caller, audit.Release, c.name, audit.Detail{"field": audit.Text(c.schema.Load().settings.Retention.Hold)}), ids))
+		addEntry(tx, tagged(about(entry(caller, audit.Release, c.name, audit.Detail{"field": audit.Text(settings.Retention.Hold)}), ids), tags))
 	}
 }

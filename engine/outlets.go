@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"ebb/engine/admin"
 	"ebb/engine/forward"
 	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
@@ -17,6 +19,8 @@ type outlets struct {
 	hooksOnce sync.Once
 	hooks     []*hook // the project's
 	hooksErr  error
+
+	denials atomic.Pointer[admin.Denials] // of NATS logins
 
 	mu         sync.Mutex
 	started    []*hook // every hook that may need closing
@@ -89,6 +93,10 @@ func (e *Engine) forwardLoop(ctx context.Context) {
 
 // closeOutlets passes on what it can in a moment. The rest stays behind the cursors.
 func (e *Engine) closeOutlets() {
+	if denials := e.outlets.denials.Load(); denials != nil {
+		denials.Flush()
+		_ = e.store.FlushedAll() // closing the store reports it
+	}
 	behind := false
 	for _, name := range e.cursorNames() {
 		behind = behind || e.cursor(name) < e.store.AuditHead().ID

@@ -15,17 +15,13 @@ import (
 	"ebb/retention"
 )
 
-// pruneBatch is the most audit entries that one checkpoint, and one archive, stands for.
-const pruneBatch = 20_000
-
-// readers returns how far each forwarder, hook and subscriber has read the audit log.
-func (e *Engine) readers() (map[string]uint64, error) {
-	cursors := map[string]uint64{}
-	for _, name := range e.cursorNames() {
-		cursors[name] = e.cursor(name)
-	}
-	return cursors, nil
-}
+const (
+	// pruneBatch is the most audit entries that one checkpoint, and one archive, stands for.
+	pruneBatch = 20_000
+	// routineBatch is how many routine entries are worth a checkpoint by themselves.
+	// Without it, an idle project would write an archive at every sweep, for ever.
+	routineBatch = 1000
+)
 
 // pruneAudit removes the oldest entries that are past the audit period, and
 // that every reader has. While a hold stands, nothing since it was placed goes.
@@ -42,6 +38,10 @@ func (e *Engine) pruneAudit(ctx context.Context, caller admin.Caller, now time.T
 	cursors, readersErr := e.readers()
 	if err = errors.Join(err, readersErr); err != nil {
 		return err
+	}
+	// A stop may have come between the last checkpoint and its purge.
+	if pruned := e.store.State().AuditPruned; pruned > 0 {
+		err = e.log.PruneAudit(pruned)
 	}
 	for _, cursor := range cursors {
 		head.ID = min(head.ID, cursor)
@@ -65,19 +65,18 @@ func (e *Engine) pruneOnce(ctx context.Context, caller admin.Caller, cutoff time
 	}
 	var lines [][]byte
 	var through audit.Head
-	checkpoints, enough := 0, errors.New("enough")
+	routine, enough := 0, errors.New("enough")
 	err := e.eachLine(ctx, state.AuditPruned, min(limit, state.AuditPruned+pruneBatch), func(line []byte) error {
 		entry, err := audit.Parse(line)
 		if err != nil || !entry.At.Before(cutoff) {
 			return cmp.Or(err, enough)
 		}
-		if lines, through = append(lines, line), entry.Head(); entry.Action == audit.Prune {
-			checkpoints++
+		if lines, through = append(lines, line), entry.Head(); isRoutine(entry, e.project().Archive != nil) {
+			routine++
 		}
 		return nil
 	})
-	// A checkpoint alone is not worth another.
-	if err != nil && !errors.Is(err, enough) || len(lines) == checkpoints {
+	if err != nil && !errors.Is(err, enough) || len(lines) == routine && routine < routineBatch {
 		return 0, unless(err, enough)
 	}
 	done := entry(caller, audit.Prune, "", audit.Checkpoint(through))
@@ -107,22 +106,15 @@ func unless(err, expected error) error {
 }
 
 func (e *Engine) archiveEntries(lines [][]byte) (name string, err error) {
-	p := e.project()
-	w, err := archive.Create(p.Archive.Dir, archive.AuditChannel, archive.AuditStep, p.archiveKeys()[0])
-	if err != nil {
-		return "", err
-	}
-	for i := 0; i < len(lines) && err == nil; i++ {
-		err = w.AddLine(lines[i])
-	}
-	if err == nil {
-		err = w.Finish()
-	}
-	if err == nil {
-		err = w.Verify()
-	}
-	if err != nil {
-		return "", errors.Join(err, w.Remove())
-	}
-	return w.Name(), nil
+	return e.writeArchive(archive.AuditChannel, archive.AuditStep, func(w *archive.Writer) (err error) {
+		for i := 0; i < len(lines) && err == nil; i++ {
+			err = w.AddLine(lines[i])
+		}
+		return err
+	})
+}
+
+// isRoutine reports whether an entry is one that sweeps write even when nothing else happens.
+func isRoutine(e audit.Entry, archiving bool) bool {
+	return e.Action == audit.Prune || archiving && (e.Action == audit.Retention || e.Action == audit.ArchiveDelete && e.Detail[audit.KeyIDs].Text() == "")
 }

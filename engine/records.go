@@ -4,9 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"slices"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/tidwall/gjson"
 
 	"ebb/engine/admin"
 	"ebb/engine/connector"
@@ -38,29 +37,34 @@ func (c *channel) recordEntry(caller admin.Caller, action audit.Action, key stri
 	return tagged(entry(caller, action, c.name, nil), c.e.auditTags("", []event.Term{{Field: c.schema.Load().settings.Key, Value: key}}))
 }
 
+var errRecordDropped = admin.Errorf(admin.NotFound, codeContentDropped, "the record's content was dropped").
+	WithHint("put it again; if it was archived first, `ebb archive restore` brings it back")
+
 // readRecord returns a record's current version, once that is audited.
 func (c *channel) readRecord(caller admin.Caller, key string) (admin.Record, error) {
-	for e := c.e; ; {
+	e, tried := c.e, uint64(0)
+	for {
 		if err := e.store.Applied(); err != nil {
 			return admin.Record{}, err
 		}
 		row, err := e.store.Current(e.store.Tags.Key(c.name, key))
 		if err != nil {
-			return admin.Record{}, err
-		} else if !e.sees(caller, row) {
-			return admin.Record{}, e.refuse(c.recordEntry(caller, audit.ContentView, key), errNoRecord)
-		}
-		var body []byte
-		if row, err = e.look(caller, audit.ContentView, row.ID, true); err == nil {
-			body, err = e.store.Content(row).Body()
-		}
-		// That version went between the two reads, and there may be a newer one.
-		if fault, ok := errors.AsType[*admin.Error](err); errors.Is(err, projections.ErrGone) || ok && fault.Kind == admin.NotFound {
-			continue
-		} else if err != nil {
 			return admin.Record{}, explain(err)
 		}
-		return admin.Record{ID: row.ID, Key: key, Body: body}, nil
+		seen := c.recordEntry(caller, audit.ContentView, key)
+		if !e.sees(caller, row) {
+			return admin.Record{}, e.refuse(seen, errNoRecord)
+		} else if seen.Message = row.ID; row.Dropped != 0 || row.ID == tried {
+			return admin.Record{}, e.refuse(seen, errRecordDropped)
+		}
+		if err := e.recordSeen(seen, []*projections.Row{row}); err != nil {
+			return admin.Record{}, err
+		}
+		body, err := e.store.Content(row).Body()
+		if !errors.Is(err, projections.ErrGone) {
+			return admin.Record{ID: row.ID, Key: key, Body: body}, explain(err)
+		}
+		tried = row.ID // that version went just now, and there may be a newer one
 	}
 }
 
@@ -125,70 +129,13 @@ func (e *Engine) PatchRecord(ctx context.Context, caller admin.Caller, req admin
 		if err != nil {
 			return old, err
 		}
-		merged, err := jsonpatch.MergePatch(old.Body, req.Body)
-		if err != nil {
-			return admin.Record{}, admin.Errorf(admin.Usage, codeBadRecord, "the patch does not apply: the record is not a JSON object")
-		}
+		merged := mergePatch(nil, gjson.ParseBytes(old.Body), gjson.ParseBytes(req.Body))
 		said := c.schema.Load().read(req.Body)
 		if record, err := c.writeRecord(ctx, caller, merged, write{req.Key, old.ID, said.holdSaid}); !errors.Is(err, errMoved) {
 			return record, err
 		}
 	}
 	return admin.Record{}, ctx.Err()
-}
-
-// DeleteRecord implements admin.Service. Every version of the record goes.
-func (e *Engine) DeleteRecord(ctx context.Context, caller admin.Caller, req admin.RecordRequest) (result admin.ActionResult, err error) {
-	c, err := e.keyedChannel(ctx, caller, req.Channel)
-	if err != nil {
-		return result, err
-	}
-	done := c.recordEntry(caller, audit.Delete, req.Key)
-	gone, err := c.deleteRecord(ctx, caller, e.store.Tags.Key(c.name, req.Key), &done)
-	if err != nil {
-		return result, e.refuse(done, explain(err))
-	}
-	result.IDs = slices.Collect(gone.All())
-	return result, errors.Join(e.record(done), e.store.Erase())
-}
-
-func (c *channel) deleteRecord(ctx context.Context, caller admin.Caller, key keys.Tag, done *audit.Entry) (audit.Ranges, error) {
-	e := c.e
-	e.maintenance.Lock()
-	defer e.maintenance.Unlock()
-	defer e.keyed.lock([]keys.Tag{key})()
-	holds, err := e.currentHolds()
-	if err != nil {
-		return nil, err
-	}
-	current, err := e.store.Current(key)
-	if err != nil {
-		return nil, err
-	} else if !e.sees(caller, current) {
-		return nil, errNoRecord
-	}
-	done.Message = current.ID
-	held := admin.Errorf(admin.Refused, codeHeld, "the record is held").WithHint("`ebb messages show` names the hold")
-	r := removal{caller: caller, channel: c.name, reason: byRequest, judge: unlessHeld}
-	for row, err := range e.store.Linked(key) {
-		if err != nil {
-			return nil, err
-		} else if row.Tenant != current.Tenant {
-			continue // left by an earlier owner of the key
-		}
-		if verdict, err := unlessHeld(row, holds); err != nil || verdict == projections.Held {
-			return nil, errors.Join(err, held)
-		}
-		r.rows = append(r.rows, row)
-	}
-	result, err := e.remove(ctx, r)
-	switch {
-	case err != nil || result.ids.Contains(current.ID):
-		return result.ids, err
-	case result.Held > 0:
-		return nil, held
-	}
-	return nil, admin.Errorf(admin.Failed, "hook-failed", "a beforeDelete hook failed, so the record is kept").WithHint("the log names the hook; try again once it is mended")
 }
 
 // pageBytes ends a page of large records early.
@@ -202,8 +149,7 @@ func (e *Engine) Records(ctx context.Context, caller admin.Caller, req admin.Rec
 	}
 	q.filter.Before = req.Before
 	var rows []*projections.Row
-	var ids []uint64
-	tags, size := e.auditTags(q.Tenant, q.Where), int64(0)
+	size := int64(0)
 	for row, err := range q.rows(ctx, caller.Progress) {
 		if err != nil {
 			return result, explain(err)
@@ -213,14 +159,9 @@ func (e *Engine) Records(ctx context.Context, caller admin.Caller, req admin.Rec
 			result.Next = &rows[len(rows)-1].ID
 			break
 		}
-		more, err := e.subjectTags(row)
-		if err != nil {
-			return result, explain(err)
-		}
-		rows, ids, tags, size = append(rows, row), append(ids, row.ID), append(tags, more...), size+row.Size
+		rows, size = append(rows, row), size+row.Size
 	}
-	seen := entry(caller, audit.ContentView, q.Channel, audit.Detail{"results": audit.Int(len(rows))})
-	if err := e.record(tagged(about(seen, audit.RangesOf(ids...)), tags)); err != nil {
+	if err := e.recordSeen(q.entry(caller, audit.ContentView, audit.Detail{"results": audit.Int(len(rows))}), rows); err != nil {
 		return result, err
 	}
 	for _, row := range rows {

@@ -48,7 +48,8 @@ type peerKey struct{}
 // nobody stands for a peer that the kernel would not name.
 var nobody = peer{-1, -1}
 
-const unknownActor = "unknown"
+// UnknownActor is the actor of a login that was refused.
+const UnknownActor = "unknown"
 
 // identify names the actor even when it refuses.
 func (a *access) identify(r *http.Request, route *route) (Caller, error) {
@@ -57,7 +58,7 @@ func (a *access) identify(r *http.Request, route *route) (Caller, error) {
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
-		return Caller{Actor: unknownActor}, Errorf(Unauthorized, CodeUnauthorized, "a token is needed").
+		return Caller{Actor: UnknownActor}, Errorf(Unauthorized, CodeUnauthorized, "a token is needed").
 			WithHint("send Authorization: Bearer TOKEN, with one of admin.tokens")
 	}
 	digest, found := sha256.Sum256([]byte(token)), -1
@@ -65,7 +66,7 @@ func (a *access) identify(r *http.Request, route *route) (Caller, error) {
 		found = subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(digest[:], a.digests[i][:]), i, found)
 	}
 	if found < 0 {
-		return Caller{Actor: unknownActor}, Errorf(Unauthorized, CodeUnauthorized, "the token is not known").
+		return Caller{Actor: UnknownActor}, Errorf(Unauthorized, CodeUnauthorized, "the token is not known").
 			WithHint("use one of admin.tokens")
 	}
 	t := a.settings.Tokens[found]

@@ -79,7 +79,7 @@ func TestEachRoleAgainstEachRoute(t *testing.T) {
 			case token == "admin" || slices.Contains(strings.Fields(g.allowed), token):
 				want = http.StatusOK
 			}
-			r.handler.denials.flush()
+			r.handler.denials.Flush()
 			r.expect(token, g.request, g.body, want, "")
 			calls, denials := r.take()
 			if want == http.StatusOK {
@@ -156,9 +156,9 @@ func TestAFloodIsCountedNotListed(t *testing.T) {
 		d := NewHandler(f, Options{}).denials
 		for range 2 {
 			for i := range 5000 {
-				d.add(Denial{Actor: "unknown", Code: CodeUnauthorized, Operation: "status", Peer: strconv.Itoa(i)})
+				d.Add(Denial{Actor: "unknown", Code: CodeUnauthorized, Operation: "status", Peer: strconv.Itoa(i)})
 			}
-			d.add(Denial{Actor: "ops", Code: CodeForbidden, Operation: "purge", Peer: "socket"})
+			d.Add(Denial{Actor: "ops", Code: CodeForbidden, Operation: "purge", Peer: "socket"})
 			time.Sleep(time.Minute + time.Second)
 			_, denials := f.take()
 			by := map[string]int{}

@@ -91,7 +91,7 @@ func TestEveryOperationSurvivesTheTrip(t *testing.T) {
 				want = Stream(func(w io.Writer) error { _, err := io.WriteString(w, "\x00\xff"); return err })
 				args = append(args, reflect.ValueOf(&written))
 			case Feed:
-				want = Feed(func(emit func(Change) error) error { return emit(Change{ChangePut, 7, awkward, "c1"}) })
+				want = Feed(func(emit func(Change) error) error { return emit(Change{ChangePut, 7, awkward, 6, "c1"}) })
 			}
 			results <- want
 			out := reflect.ValueOf(c).MethodByName(method.Name).Call(args)
@@ -104,7 +104,7 @@ func TestEveryOperationSurvivesTheTrip(t *testing.T) {
 				got, want = written.String(), "\x00\xff"
 			case Feed:
 				wantCode(t, got.(Feed)(func(c Change) error { got = c; return nil }), CodeInterrupted)
-				want = Change{ChangePut, 7, awkward, "c1"}
+				want = Change{ChangePut, 7, awkward, 6, "c1"}
 			}
 			if !reflect.DeepEqual(got, want) {
 				t.Errorf("%s gave\n%+v, want\n%+v", method.Name, got, want)

@@ -15,9 +15,9 @@ const (
 	various     = "various"
 )
 
-// denials audits refused callers without letting a flood fill the log: past the
+// Denials audits refused callers without letting a flood fill the log: past the
 // first few of a window they are counted, and written when the window ends.
-type denials struct {
+type Denials struct {
 	service Service
 	log     *slog.Logger
 	window  time.Duration
@@ -30,7 +30,13 @@ type denials struct {
 	flushing sync.Mutex
 }
 
-func (d *denials) add(denial Denial) {
+// NewDenials returns Denials with a window of a minute.
+func NewDenials(s Service, log *slog.Logger) *Denials {
+	return &Denials{service: s, log: log, window: time.Minute}
+}
+
+// Add audits a refusal, now or when the window ends.
+func (d *Denials) Add(denial Denial) {
 	if d.count(denial) {
 		return
 	}
@@ -39,11 +45,11 @@ func (d *denials) add(denial Denial) {
 }
 
 // count reports whether the denial is left for the end of the window.
-func (d *denials) count(denial Denial) bool {
+func (d *Denials) count(denial Denial) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.timer == nil {
-		d.timer, d.counted = time.AfterFunc(d.window, d.flush), map[Denial]int{}
+		d.timer, d.counted = time.AfterFunc(d.window, d.Flush), map[Denial]int{}
 	}
 	if d.written < denialsAtOnce {
 		d.written++
@@ -57,7 +63,8 @@ func (d *denials) count(denial Denial) bool {
 	return true
 }
 
-func (d *denials) flush() {
+// Flush ends the window.
+func (d *Denials) Flush() {
 	d.flushing.Lock()
 	defer d.flushing.Unlock()
 	d.mu.Lock()
@@ -74,7 +81,7 @@ func (d *denials) flush() {
 }
 
 // write does not use the request's context, so hanging up does not avoid the entry.
-func (d *denials) write(denial Denial) {
+func (d *Denials) write(denial Denial) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	if err := d.service.Denied(ctx, denial); err != nil {

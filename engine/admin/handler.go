@@ -34,7 +34,7 @@ type Handler struct {
 	version    string
 	mux        *http.ServeMux
 	access     atomic.Pointer[access]
-	denials    *denials
+	denials    *Denials
 	feeds      atomic.Int32
 }
 
@@ -47,7 +47,7 @@ func NewHandler(s Service, o Options) *Handler {
 		version:    cmp.Or(o.Version, "dev"),
 		mux:        http.NewServeMux(),
 	}
-	h.denials = &denials{service: s, log: h.log, window: time.Minute}
+	h.denials = NewDenials(s, h.log)
 	h.SetAccess(o.Access)
 
 	byPath := map[string]map[string]*route{}
@@ -161,7 +161,7 @@ func (x *exchange) run() (err error) {
 func (x *exchange) fail(e *Error) {
 	switch e.Kind {
 	case Unauthorized, Forbidden:
-		x.denials.add(Denial{Actor: x.caller.Actor, Code: string(e.Kind), Operation: x.route.id, Peer: peerName(x.request)})
+		x.denials.Add(Denial{Actor: x.caller.Actor, Code: string(e.Kind), Operation: x.route.id, Peer: peerName(x.request)})
 	case Failed:
 		x.log.Error("admin: operation failed", "operation", x.route.id, "actor", x.caller.Actor, "code", e.Code)
 	}

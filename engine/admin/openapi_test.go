@@ -25,7 +25,7 @@ func TestOpenAPIAndManualNameTheRoutesThatAreServed(t *testing.T) {
 	for path, methods := range d.Paths {
 		for _, method := range []string{"GET", "POST", "PUT", "PATCH", "DELETE"} {
 			e, listed := methods[strings.ToLower(method)]
-			r.handler.denials.flush()
+			r.handler.denials.Flush()
 			status, _, _, _ := r.ask("", method+" "+variable.ReplaceAllString(path, "1"), "")
 			_, denials := r.take()
 			switch {

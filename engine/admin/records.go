@@ -60,8 +60,9 @@ const (
 // A Change is one event of a feed. One with no Type only tells the client its
 // place, so that it can resume without having had an event.
 type Change struct {
-	Type   string `json:"type"`
-	ID     uint64 `json:"id"`
-	Key    string `json:"key,omitempty"` // if it is still known
-	Cursor string `json:"-"`             // opaque, on one line
+	Type       string `json:"type"`
+	ID         uint64 `json:"id"`
+	Key        string `json:"key,omitempty"`        // of a put, while that version is still stored
+	Supersedes uint64 `json:"supersedes,omitempty"` // the version that a put replaces
+	Cursor     string `json:"-"`                    // opaque, on one line
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -144,10 +145,21 @@ func (s Selector) CheckReason(reason string) error {
 		return badRequest("the reason is over %d bytes", maxReason).WithHint("give a ticket or case number")
 	}
 	for _, m := range s.Where {
-		if strings.Contains(strings.ToLower(reason), strings.ToLower(strings.TrimSpace(m.Value))) {
+		if repeats(reason, strings.TrimSpace(m.Value)) {
 			return Errorf(Refused, "reason-has-identifier", "the reason repeats the value of %s, and a reason stays in the audit log", m.Field).
 				WithHint("give a ticket or case number in its place")
 		}
 	}
 	return nil
+}
+
+// repeats reports whether a text holds a value, in any case. A short one is part
+// of many words and numbers by chance, so it counts only where it stands alone.
+func repeats(text, value string) bool {
+	text, value = strings.ToLower(text), strings.ToLower(value)
+	if len(value) >= 4 {
+		return strings.Contains(text, value)
+	}
+	const edge = `[^\pL\pN]`
+	return regexp.MustCompile(edge + regexp.QuoteMeta(value) + edge).MatchString(" " + text + " ")
 }

@@ -84,7 +84,7 @@ func (s *Server) Close() {
 // other calls ten seconds before it cancels them, and audits the refusals it
 // has counted. Once it returns, it makes no more calls to the Service.
 func (s *Server) Serve(ctx context.Context) error {
-	defer s.handler.denials.flush()
+	defer s.handler.denials.Flush()
 	group, ctx := errgroup.WithContext(ctx)
 	if s.socket != nil {
 		group.Go(func() error { return serve(ctx, s.socket, s.handler, withPeer, shutdownGrace) })

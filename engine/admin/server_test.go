@@ -88,7 +88,7 @@ func TestTLS(t *testing.T) {
 func twoChanges(ctx context.Context, _ Caller, request any) (any, error) {
 	after := request.(ChangesRequest).After
 	return Feed(func(emit func(Change) error) error {
-		err := errors.Join(emit(Change{Cursor: after}), emit(Change{ChangePut, 1, "k\n", after + "a"}), emit(Change{ChangeDelete, 1, "", after + "b"}))
+		err := errors.Join(emit(Change{Cursor: after}), emit(Change{ChangePut, 1, "k\n", 0, after + "a"}), emit(Change{ChangeDelete, 1, "", 0, after + "b"}))
 		if after != "last" {
 			<-ctx.Done()
 		}
@@ -122,7 +122,7 @@ func TestFeedsEnd(t *testing.T) {
 				}
 				return nil
 			}), CodeInterrupted)
-			if want := []Change{{ChangePut, 1, "k\n", "0a"}, {ChangeDelete, 1, "", "0b"}}; !reflect.DeepEqual(got, want) {
+			if want := []Change{{ChangePut, 1, "k\n", 0, "0a"}, {ChangeDelete, 1, "", 0, "0b"}}; !reflect.DeepEqual(got, want) {
 				t.Errorf("got %v", got)
 			}
 		})
