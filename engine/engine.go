@@ -81,6 +81,8 @@ type Engine struct {
 	alarms    alarms
 	outlets   outlets
 	doubt     doubt
+	// archiveMark names the file that every node of a cluster must find in the archive folder, once that is known.
+	archiveMark atomic.Pointer[string]
 
 	compactNow chan struct{}
 }
@@ -97,26 +99,48 @@ func OpenContext(ctx context.Context, dir string, options Options) (*Engine, err
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{Options: options.withDefaults(), opened: p.Project, compactNow: make(chan struct{}, 1)}
-	if e.log, err = eventlog.Open(logOptions(p, e.Options)); err != nil {
+	return open(ctx, p, before, options.withDefaults(), nil)
+}
+
+// open opens the store of a project whose files had a stamp. On a cluster it
+// stands by, given a way to; without one it gives way to an active node.
+func open(ctx context.Context, p *project, stamped string, options Options, standby *RunOptions) (_ *Engine, err error) {
+	e := &Engine{Options: options, opened: p.Project, compactNow: make(chan struct{}, 1)}
+	e.stamp.Store(&stamped)
+	e.channels.Store(&map[string]*channel{})
+	if e.log, err = eventlog.Open(logOptions(p, options)); err != nil {
 		return nil, explain(err)
 	}
-	e.store, err = projections.Open(ctx, e.log, projections.Options{
-		Dir: p.DataDir, Log: e.Log, Progress: func(done, total int64) { e.Progress("rebuilding the projections", done, total) },
-	})
+	if standby == nil {
+		err = e.log.Vacant(ctx)
+	}
+	if err == nil {
+		err = e.findArchiveMark(ctx, p)
+	}
+	if err == nil {
+		e.store, err = projections.Load(ctx, e.log, projections.Options{
+			Dir: p.DataDir, Log: e.Log, Progress: func(done, total int64) { e.Progress("rebuilding the projections", done, total) },
+		})
+	}
 	if err != nil {
 		return nil, explain(errors.Join(err, e.log.Close()))
 	}
-	e.stamp.Store(&before)
-	e.channels.Store(&map[string]*channel{})
-	if err := e.begin(ctx, p); err != nil {
+	if standby == nil {
+		err = e.store.Lead(ctx)
+	} else {
+		p, err = e.standBy(ctx, p, *standby)
+	}
+	if err == nil {
+		err = e.begin(ctx, p)
+	}
+	if err != nil {
 		return nil, explain(errors.Join(err, e.store.Close(), e.log.Close()))
 	}
 	return e, nil
 }
 
 func logOptions(p *project, options Options) eventlog.Options {
-	return eventlog.Options{Dir: p.DataDir, Ring: p.ring, Log: options.Log, Now: options.Now}
+	return eventlog.Options{Dir: p.DataDir, Ring: p.ring, Log: options.Log, Now: options.Now, Cluster: clusterOf(p.Log)}
 }
 
 // begin is what every process does before its first action.
@@ -131,6 +155,7 @@ func (e *Engine) begin(ctx context.Context, p *project) error {
 	if err := e.adopt(ctx, p); err != nil {
 		return err
 	}
+	e.watchArchiveMark(ctx, p)
 	if e.log.Unclean() {
 		// Before anything can change the rows that say which staged files count.
 		for _, c := range e.allChannels() {
@@ -148,6 +173,9 @@ const farewell = 2 * time.Second
 
 // Close passes on the audit entries that it can, finishes erasing and unlocks the data folder.
 func (e *Engine) Close() error {
+	if e.lost() {
+		e.log.Disconnect()
+	}
 	err := errors.Join(e.auditDrops(), e.saveDoubt(), e.store.FlushedAll())
 	e.closeOutlets()
 	ctx, cancel := context.WithTimeout(context.Background(), farewell)

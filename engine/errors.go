@@ -38,8 +38,34 @@ func explain(err error) error {
 	if keys.IsLost(err) {
 		return admin.Errorf(admin.Failed, "damaged", "%v", err).WithHint("put back the keys folder, or restore a backup")
 	}
+	return explainCluster(err)
+}
+
+// Codes of what can go wrong with a cluster.
+const (
+	codeLeaseLost   = "lease-lost"
+	codeUnreachable = "cluster-unreachable"
+)
+
+func explainCluster(err error) error {
+	if _, ok := errors.AsType[*eventlog.SettingError](err); ok {
+		return admin.Errorf(admin.Config, "cluster-setting", "%v", err).WithHint("change it on the cluster; docs/cluster.md has a server config that is known to be good")
+	}
+	switch {
+	case errors.Is(err, eventlog.ErrOtherLog):
+		return admin.Errorf(admin.Refused, "other-log", "%v", err).WithHint("nothing was changed; `ebb backup` and `ebb restore` move a store from one log to another")
+	case errors.Is(err, eventlog.ErrActiveElsewhere):
+		return admin.Errorf(admin.Refused, "active-elsewhere", "%v", err).WithHint(useActiveNode)
+	case errors.Is(err, eventlog.ErrLost):
+		return admin.Errorf(admin.Unavailable, codeLeaseLost, "%v", err).WithHint(useActiveNode)
+	case errors.Is(err, eventlog.ErrUnreachable):
+		return admin.Errorf(admin.Unavailable, codeUnreachable, "%v", err).
+			WithHint("check log.urls, the login and log.tls, and that most of the servers are up with JetStream on")
+	}
 	return err
 }
+
+const useActiveNode = "use the active node, which is the one whose /readyz answers 200"
 
 // scriptError makes a script that does not load a fault in the project's files.
 // No message is involved yet, so its full text is safe.

@@ -40,18 +40,20 @@ type run struct {
 	nextSweep atomic.Pointer[time.Time]
 }
 
-func (e *Engine) handler() *admin.Handler {
-	p := e.project()
-	return admin.NewHandler(e, admin.Options{Access: p.Admin, Console: console.Handler(), MaxMessage: p.Limits.MaxMessage, Version: e.Version, Log: e.Log})
+func (e *Engine) handler() *admin.Handler { return admin.NewHandler(e, e.adminOptions(e.project())) }
+
+func (e *Engine) adminOptions(p *project) admin.Options {
+	return admin.Options{Access: p.Admin, Console: console.Handler(), MaxMessage: p.Limits.MaxMessage, Version: e.Version, Log: e.Log}
 }
 
 // Ready implements admin.Service.
 func (e *Engine) Ready() bool {
 	r := e.run.Load()
-	return r != nil && r.ready.Load()
+	return r != nil && r.ready.Load() && !e.lost()
 }
 
-// Run receives, delivers and sweeps until ctx ends, and then finishes what is in flight.
+// Run receives, delivers and sweeps until ctx ends, and then finishes what is
+// in flight. If the node stops being the active one, it finishes nothing.
 func (e *Engine) Run(ctx context.Context, options RunOptions) error {
 	p := e.project()
 	r := &run{RunOptions: options, started: e.Now(), api: e.handler()}
@@ -118,6 +120,8 @@ func (e *Engine) Run(ctx context.Context, options RunOptions) error {
 	select {
 	case <-ctx.Done():
 		return nil
+	case <-e.log.Lost():
+		return explain(e.stepDown(r, stop))
 	case err := <-served:
 		return err
 	}
@@ -200,6 +204,7 @@ func (e *Engine) watchLoop(ctx context.Context) {
 		_, err := e.watchClock()
 		if tick%5 == 0 {
 			err = errors.Join(err, e.auditDrops())
+			e.watchArchiveMark(ctx, e.project())
 		}
 		if err != nil {
 			e.Log.Error("the store cannot be written", "error", err)

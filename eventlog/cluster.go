@@ -18,8 +18,8 @@ type Cluster struct {
 	URLs []string
 	// Credentials is the path of a NATS credentials file, or "".
 	Credentials string
-	// TLS is nil for plain TCP.
-	TLS      *tls.Config
+	// TLS, if set, gives the settings for TLS, or nil for plain TCP.
+	TLS      func() (*tls.Config, error)
 	Replicas int
 	// Name tells engines on one cluster apart. Nodes of one engine share it.
 	Name string
@@ -34,8 +34,8 @@ const (
 	retryPause   = 50 * time.Millisecond
 )
 
-// ErrUnreachable means that the cluster gave no answer, or had no majority, for too long.
-var ErrUnreachable = errors.New("the NATS cluster is not answering")
+// ErrUnreachable means that no server took a connection, or that the cluster gave no answer, or had no majority, for too long.
+var ErrUnreachable = errors.New("the NATS cluster cannot be reached")
 
 // link is a connection to a cluster, and the names that one engine has on it.
 type link struct {
@@ -51,7 +51,11 @@ func (c *Cluster) dial(urls string, more ...nats.Option) (*nats.Conn, error) {
 		options = append(options, nats.UserCredentials(c.Credentials))
 	}
 	if c.TLS != nil {
-		options = append(options, nats.Secure(c.TLS))
+		if secure, err := c.TLS(); err != nil {
+			return nil, fmt.Errorf("log.tls: %w", err)
+		} else if secure != nil {
+			options = append(options, nats.Secure(secure))
+		}
 	}
 	return nats.Connect(urls, options...)
 }
@@ -64,7 +68,7 @@ func connect(c Cluster, log *slog.Logger) (*link, error) {
 		nats.ReconnectBufSize(-1),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("nats", "error", err) }))
 	if err != nil {
-		return nil, fmt.Errorf("connecting to the NATS cluster of log.urls: %w", err)
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	js, _ := jetstream.New(conn) // fails only on a bad option
 	return &link{c, log, conn, js}, nil

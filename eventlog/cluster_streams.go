@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,13 +96,20 @@ func (c *cluster) read(stream string, from uint64, count, bytes int) (records []
 
 func (c *cluster) scan(stream string, from uint64, each func(uint64, []byte) error) error {
 	last, err := c.last(stream)
+	begun := false
 	for from = max(from, 1); err == nil && from <= last; {
 		var records []fetched
 		if records, err = c.read(stream, from, int(min(scanRecords, last-from+1)), scanBytes); len(records) == 0 {
 			break
 		}
 		for _, r := range records {
-			if from = r.seq + 1; r.seq > last {
+			if begun && r.seq > from {
+				// The active node may truncate a stream under a standby that is reading it.
+				if first, err := c.first(stream); err != nil || first > from {
+					return cmp.Or(err, ErrCompacted)
+				}
+			}
+			if begun, from = true, r.seq+1; r.seq > last {
 				break
 			}
 			if err := c.syncKeys(r.keys); err != nil {

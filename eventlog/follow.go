@@ -17,7 +17,7 @@ const followEvery = 200 * time.Millisecond
 // last commit, which is its own and empty; Resume comes next. The embedded log
 // has no other node, so there it returns at once.
 //
-// It waits out a cluster that is down. After ErrCompacted, rebuild and call it again.
+// It waits out a cluster that is down, unless Vacant came first. After ErrCompacted, rebuild and call it again.
 func (l *Log) Follow(ctx context.Context, after event.Position, each func(*event.Commit) error) error {
 	c, ok := l.streams.(*cluster)
 	if !ok || c.active.Load() {
@@ -32,11 +32,34 @@ func (l *Log) Follow(ctx context.Context, after event.Position, each func(*event
 			return nil
 		case f.refused != nil:
 			return f.refused
+		case c.lease.yield() != nil:
+			return c.lease.yield()
 		case errors.Is(err, ErrUnreachable) && !errors.Is(err, ErrLost):
 			l.options.Log.Warn("waiting for the cluster", "error", err)
 		case errors.Is(err, errTaken): // the old node got one more record in
 			continue
 		case err != nil:
+			return err
+		}
+		if !sleep(ctx, followEvery) {
+			return ctx.Err()
+		}
+	}
+}
+
+// Vacant is for a command, which must neither stand by nor displace a node
+// that is at work. It returns nil if the lease is free or has run out, and
+// otherwise ErrActiveElsewhere; and Follow then gives up in the same way.
+func (l *Log) Vacant(ctx context.Context) error {
+	c, ok := l.streams.(*cluster)
+	if !ok {
+		return nil
+	}
+	for c.lease.yields, c.lease.heard = true, time.Now(); ; {
+		once, cancel := context.WithTimeout(ctx, quickRequest)
+		_, free := c.lease.look(once)
+		cancel()
+		if err := c.lease.yield(); free || err != nil {
 			return err
 		}
 		if !sleep(ctx, followEvery) {
@@ -132,6 +155,12 @@ func (f fence) append(stream, subject string, seq uint64, data []byte) error {
 	return f.place(stream, subject, seq, data)
 }
 
+// Standby reports whether the log is on a cluster, and this node has yet to become the active one.
+func (l *Log) Standby() bool {
+	c, ok := l.streams.(*cluster)
+	return ok && !c.active.Load()
+}
+
 // Lost is closed when this node stops being the active one. It can then only
 // be closed, and opened again as a standby. For the embedded log it is nil.
 func (l *Log) Lost() <-chan struct{} {
@@ -150,6 +179,49 @@ func (l *Log) Leading(ctx context.Context) error {
 	}
 	return nil
 }
+
+// StillLeading is Leading for what is done too often to ask the cluster each
+// time: it asks only if the last renewal is old, as it is after a freeze.
+func (l *Log) StillLeading(ctx context.Context) error {
+	c, ok := l.streams.(*cluster)
+	if !ok {
+		return nil
+	}
+	if sure := c.lease.sure.Load(); sure != nil && time.Now().Before(*sure) {
+		return c.lease.held()
+	}
+	return c.lease.renew(ctx)
+}
+
+// Disconnect makes whatever waits for the cluster fail at once. It is for a node that has lost the lease.
+func (l *Log) Disconnect() {
+	if c, ok := l.streams.(*cluster); ok {
+		c.conn.Close()
+	}
+}
+
+// ArchiveMark returns the name of the file that marks the archive folder which
+// the nodes share, or "" if none is recorded.
+func (l *Log) ArchiveMark(ctx context.Context) (name string, err error) {
+	c, ok := l.streams.(*cluster)
+	if !ok {
+		return "", nil
+	}
+	err = c.retry(ctx, quickRequest, func(ctx context.Context) error {
+		value, _, err := c.archiveMark().get(ctx)
+		name = string(value)
+		return err
+	})
+	return name, err
+}
+
+// SetArchiveMark records that name. It can be done once, on a cluster.
+func (l *Log) SetArchiveMark(ctx context.Context, name string) error {
+	_, err := l.streams.(*cluster).archiveMark().swap(ctx, 0, []byte(name))
+	return err
+}
+
+func (c *cluster) archiveMark() cell { return cell{c.link, "archive", quickRequest} }
 
 // ErasurePending reports whether some server may still hold what opens keys
 // that were destroyed. The active node keeps at it until none does.

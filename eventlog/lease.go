@@ -30,6 +30,8 @@ const (
 var (
 	// ErrStandby is returned for a change by a node that has not won the lease.
 	ErrStandby = errors.New("this node is a standby: only the active node changes the log and its keys")
+	// ErrActiveElsewhere is returned to a node that yields, once it has seen another renew the lease.
+	ErrActiveElsewhere = errors.New("another node is the active one")
 	// ErrLost is returned for a change by a node that has lost the lease. It is
 	// also an ErrUnknownOutcome, since a write that was under way may have landed.
 	ErrLost error = lostError{}
@@ -54,6 +56,12 @@ type lease struct {
 	mu       sync.Mutex // held across a change
 	revision uint64
 	due      time.Time // when a standby may take the lease, if it is still at revision
+	// sure is when a holder must renew before it acts outside the log.
+	sure atomic.Pointer[time.Time]
+
+	// A node that yields does not wait for a rival, nor for a cluster last heard an outage ago.
+	yields, rival bool
+	heard         time.Time
 
 	stopRenewing func()
 }
@@ -81,24 +89,45 @@ func (l *lease) contest(ctx context.Context) (won bool) {
 	defer l.mu.Unlock()
 	once, cancel := context.WithTimeout(ctx, quickRequest)
 	defer cancel()
-	value, revision, err := l.cell.get(once)
+	word, free := l.look(once)
+	first := l.revision == 0
+	if !free || l.set(once, leaseHeld) != nil {
+		return false
+	}
+	l.unclean = !first && word != leaseReleased
+	l.won.Store(true)
+	l.stopRenewing = every(l.gone, renewEvery, func(ctx context.Context) { _ = l.renew(ctx) }) // a failure shows in gone
+	return true
+}
+
+// look reads the lease, and reports whether it may be taken. Only the goroutine that contests calls it.
+func (l *lease) look(ctx context.Context) (word string, free bool) {
+	value, revision, err := l.cell.get(ctx)
 	if err != nil {
 		if grace := time.Now().Add(leaseGrace); grace.After(l.due) {
 			l.due = grace
 		}
-		return false
+		return "", false
 	}
-	if revision != l.revision {
-		l.revision, l.due = revision, time.Now().Add(leaseTerm)
+	word, _, _ = strings.Cut(string(value), " ")
+	if l.heard = time.Now(); revision != l.revision {
+		l.rival = word == leaseHeld && l.revision != 0
+		l.revision, l.due = revision, l.heard.Add(leaseTerm)
 	}
-	word, _, _ := strings.Cut(string(value), " ")
-	if word == leaseHeld && time.Now().Before(l.due) || l.set(once, leaseHeld) != nil {
-		return false
+	return word, word != leaseHeld || !l.heard.Before(l.due)
+}
+
+// yield returns why a node that will not stand by must give up, or nil.
+func (l *lease) yield() error {
+	switch {
+	case !l.yields || l.won.Load():
+		return nil
+	case l.rival:
+		return ErrActiveElsewhere
+	case time.Since(l.heard) > outage:
+		return ErrUnreachable
 	}
-	l.unclean = revision != 0 && word != leaseReleased
-	l.won.Store(true)
-	l.stopRenewing = every(l.gone, renewEvery, func(ctx context.Context) { _ = l.renew(ctx) }) // a failure shows in gone
-	return true
+	return nil
 }
 
 // held returns nil if this node has won the lease and knows of no loss.
@@ -124,6 +153,7 @@ func (l *lease) renew(ctx context.Context) error {
 		}
 		// An answer proves nothing if the process was frozen before it read it.
 		if time.Since(start) < leaseTerm/2 {
+			l.sure.Store(new(start.Add(leaseTerm / 2)))
 			return nil
 		}
 	}

@@ -144,7 +144,7 @@ func (l *Log) openEmbedded() (err error) {
 // arrived at. follow is called with each commit, in order, once it is durable
 // and before its callers return.
 func (l *Log) Resume(head Head, follow func(*event.Commit)) error {
-	if c, ok := l.streams.(*cluster); ok && !c.active.Load() {
+	if l.Standby() {
 		return ErrStandby
 	}
 	// The parts of a commit that a stop cut short still lengthen the chain.

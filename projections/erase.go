@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
 
+	"ebb/eventlog"
 	"ebb/eventlog/crash"
 	"ebb/eventlog/keys"
 )
@@ -58,25 +60,27 @@ func (s *Store) HoldErasure() (release func()) {
 func (s *Store) erase(mayShrink bool) (err error) {
 	s.erasing.Lock()
 	defer s.erasing.Unlock()
-	var erasures []keys.Erasure
+	var lists [][]keys.Erasure
 	var serials [][]byte
 	var from *bolt.DB
 	err = s.view(func(tx *bolt.Tx) error {
-		erasures, serials, from = nil, nil, tx.DB()
+		lists, serials, from = nil, nil, tx.DB()
 		return tx.Bucket(doomedBucket).ForEach(func(k, v []byte) error {
 			var packed []uint64
 			err := getValue(v, &packed)
-			for _, n := range packed {
-				erasures = append(erasures, keys.Erasure{Slot: n >> 1, Whole: n&1 == 1})
+			list := make([]keys.Erasure, len(packed))
+			for i, n := range packed {
+				list[i] = keys.Erasure{Slot: n >> 1, Whole: n&1 == 1}
 			}
-			serials = append(serials, bytes.Clone(k))
+			lists, serials = append(lists, list), append(serials, bytes.Clone(k))
 			return err
 		})
 	})
-	if err == nil && len(serials) > 0 {
-		err = s.log.Keys.Destroy(erasures)
-	}
 	if err != nil || len(serials) == 0 && !mayShrink {
+		return err
+	}
+	destroyed, err := s.destroy(lists)
+	if err != nil {
 		return err
 	}
 
@@ -89,17 +93,35 @@ func (s *Store) erase(mayShrink bool) (err error) {
 			return err
 		}
 	}
-	if len(serials) == 0 || rebuilt {
+	if destroyed == 0 || rebuilt {
 		return nil
 	}
 	crash.At("projection.scrubbed")
 	defer catchDamage(&err)()
 	return s.db.Update(func(tx *bolt.Tx) (err error) {
-		for _, serial := range serials {
+		for _, serial := range serials[:destroyed] {
 			err = errors.Join(err, tx.Bucket(doomedBucket).Delete(serial))
 		}
 		return err
 	})
+}
+
+// destroy returns how many of the lists, from the first on, have no key left.
+// With no list it still goes on with an erasure that is pending on a cluster.
+func (s *Store) destroy(lists [][]keys.Erasure) (int, error) {
+	if !s.log.Standby() {
+		return len(lists), s.log.Keys.Destroy(slices.Concat(lists...))
+	}
+	// A standby can only see that the active node has destroyed them. Under load it never has the newest yet.
+	for i, list := range lists {
+		if err := s.log.Keys.Destroy(list); errors.Is(err, eventlog.ErrStandby) {
+			signal(s.condemned)
+			return i, nil
+		} else if err != nil {
+			return i, err
+		}
+	}
+	return len(lists), nil
 }
 
 func (s *Store) mostlyFree() bool {

@@ -51,7 +51,13 @@ func (s *Store) scratchPath() string { return s.path + ".partial" }
 func (s *Store) rebuild(ctx context.Context, through uint64, progress func(done, total int64)) error {
 	s.writer.Lock()
 	defer s.writer.Unlock()
+	if s.log.Standby() {
+		through = 0 // the active node may have truncated past it
+	}
 	fresh, err := replayInto(ctx, s.log, s.options, s.scratchPath(), through, progress)
+	for errors.Is(err, eventlog.ErrCompacted) {
+		fresh, err = replayInto(ctx, s.log, s.options, s.scratchPath(), through, progress)
+	}
 	if err != nil {
 		return err
 	}
@@ -112,6 +118,8 @@ func replayInto(ctx context.Context, log *eventlog.Log, options Options, path st
 func (s *Store) catchUp(ctx context.Context, through uint64, progress func(done, total int64)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	// Before the replay, which then meets the checkpoint of any truncation that these show.
+	first, last, err := s.log.Bounds()
 	from, commits := s.cursor.Position, make(chan *event.Commit, 16)
 	var readErr error
 	go func() {
@@ -125,7 +133,6 @@ func (s *Store) catchUp(ctx context.Context, through uint64, progress func(done,
 		})
 	}()
 
-	first, last, err := s.log.Bounds()
 	flushed := make(chan error, 1)
 	flushed <- nil
 	for c := range commits {

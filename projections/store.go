@@ -26,19 +26,19 @@ import (
 // FileName is the projections' file in the data folder.
 const FileName = "projections.db"
 
-// Options configure Open.
+// Options configure Load.
 type Options struct {
 	// Dir is the data folder.
 	Dir string
 	Log *slog.Logger
-	// Progress, if set, is told how far a rebuild at Open has come, in records.
+	// Progress, if set, is told how far a rebuild has come that nobody asked for, in records.
 	Progress func(done, total int64)
 }
 
 // Store is the projections of one log.
 type Store struct {
 	Tags Tagger
-	// Rebuilt is set if Open had to make the projections anew from a log that held something.
+	// Rebuilt is set if Load had to make the projections anew from a log that held something.
 	Rebuilt bool
 
 	log     *eventlog.Log
@@ -88,10 +88,21 @@ func newStore(log *eventlog.Log, options Options, path string) *Store {
 	return s
 }
 
-// Open brings the projections up to the end of the log, rebuilding them if
-// they are missing, damaged or of another version, and then lets the log take
-// commits. It finishes any erasure that a stop cut short.
+// Open is Load and then Lead.
 func Open(ctx context.Context, log *eventlog.Log, options Options) (*Store, error) {
+	s, err := Load(ctx, log, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Lead(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Load brings the projections up to the end of the log, rebuilding them if
+// they are missing, damaged or of another version. They can then be read.
+func Load(ctx context.Context, log *eventlog.Log, options Options) (*Store, error) {
 	s := newStore(log, options, filepath.Join(options.Dir, FileName))
 	if err := os.Remove(s.scratchPath()); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err
@@ -107,10 +118,6 @@ func Open(ctx context.Context, log *eventlog.Log, options Options) (*Store, erro
 		err = s.rebuild(ctx, 0, options.Progress)
 		s.Rebuilt = s.flushed > 0
 	}
-	if err == nil {
-		head := eventlog.Head{Position: s.cursor.Position, NextID: s.state.NextID, NextSlot: s.state.NextSlot, Audit: s.cursor.Audit}
-		err = log.Resume(head, func(c *event.Commit) { s.commits <- c })
-	}
 	if err != nil {
 		if s.db != nil {
 			_ = s.db.Close()
@@ -119,11 +126,63 @@ func Open(ctx context.Context, log *eventlog.Log, options Options) (*Store, erro
 	}
 	s.running.Go(s.applyLoop)
 	s.running.Go(s.flushLoop)
-	if err := s.Erase(); err != nil {
-		options.Log.Error("keys are still to be destroyed", "error", err)
-	}
 	s.running.Go(s.eraseLoop)
 	return s, nil
+}
+
+// Lead lets the log take commits, and finishes any erasure that a stop cut
+// short. On a cluster it first applies another node's commits, for as long as
+// that node is the active one.
+func (s *Store) Lead(ctx context.Context) error {
+	shared := s.log.Lost() != nil
+	if shared {
+		// Erasing takes seconds while a server is down, so a takeover does not wait for it.
+		signal(s.condemned)
+		if err := s.follow(ctx); err != nil {
+			return err
+		}
+	}
+	if err := s.log.Resume(s.Head(), func(c *event.Commit) { s.commits <- c }); err != nil || shared {
+		return err
+	}
+	if err := s.Erase(); err != nil {
+		s.options.Log.Error("keys are still to be destroyed", "error", err)
+	}
+	return nil
+}
+
+// follow returns once this node is the active one, and has applied all that the others wrote.
+func (s *Store) follow(ctx context.Context) error {
+	for {
+		at := s.LastCommit()
+		err := s.log.Follow(ctx, s.Head().Position, func(c *event.Commit) error {
+			// A takeover's empty commit must not hide how long the store has been at rest.
+			if len(c.Events) == 0 {
+				c.At = at
+			}
+			at, c.Release = c.At, func() {}
+			s.commits <- c
+			return s.applyFailure()
+		})
+		if errors.Is(err, eventlog.ErrCompacted) {
+			s.options.Log.Warn("rebuilding the projections", "cause", err)
+			err = s.Rebuild(ctx, s.options.Progress)
+		} else if err == nil {
+			return s.Applied()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Store) applyFailure() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if errors.Is(s.applyErr, errRebuilding) {
+		return nil
+	}
+	return s.applyErr
 }
 
 // load opens the file and reads its cursor and state.
