@@ -7,9 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -22,6 +24,21 @@ func Files(dir string) ([]string, error) {
 		return cmp.Or(strings.Compare(filepath.Base(a), filepath.Base(b)), strings.Compare(a, b))
 	})
 	return paths, err
+}
+
+const nameTime = "20060102T150405.000000Z"
+
+var namePattern = regexp.MustCompile(`^([0-9T.]+Z)-(content|metadata|failed|audit)-[0-9a-f]{12}` + regexp.QuoteMeta(Extension) + `$`)
+
+// NamedAt returns the time in a name that Create gave. For a file that someone
+// renamed it reports false: such a name may say anything.
+func NamedAt(path string) (time.Time, bool) {
+	match := namePattern.FindStringSubmatch(filepath.Base(path))
+	if match == nil {
+		return time.Time{}, false
+	}
+	at, err := time.Parse(nameTime, match[1])
+	return at, err == nil
 }
 
 // List verifies each of Files, on every core, since a count is in the trailer.

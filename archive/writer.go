@@ -58,7 +58,7 @@ func create(disk filesystem, dir, channel, step string, key Key) (*Writer, error
 		return nil, err
 	}
 	now := time.Now().UTC()
-	name := fmt.Sprintf("%s-%s-%x%s", now.Format("20060102T150405.000000Z"), step, random(6), Extension)
+	name := fmt.Sprintf("%s-%s-%x%s", now.Format(nameTime), step, random(6), Extension)
 	return start(disk, filepath.Join(folder, name), Header{Channel: channel, Step: step, Created: now.Truncate(time.Millisecond)}, key)
 }
 

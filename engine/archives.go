@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -14,18 +15,27 @@ import (
 	"ebb/eventlog/audit"
 )
 
-// archiveName is how a file is listed and audited: by its place in the archive folder.
-// A file from elsewhere has a name that someone chose, and that may be an identifier.
-func (e *Engine) archiveName(path string) string {
-	if settings := e.project().Archive; settings != nil {
-		if name, err := filepath.Rel(settings.Dir, path); err == nil && filepath.IsLocal(name) {
-			return filepath.ToSlash(name)
-		}
+// inArchive returns a file's place in the archive folder, if it is there.
+func (e *Engine) inArchive(path string) (string, bool) {
+	settings := e.project().Archive
+	if settings == nil {
+		return "", false
 	}
-	return elsewhere
+	name, err := filepath.Rel(settings.Dir, path)
+	return filepath.ToSlash(name), err == nil && filepath.IsLocal(name)
 }
 
-const elsewhere = "(outside the archive folder)"
+// archiveName is how a file is logged and audited. A name that someone chose may be an identifier.
+func (e *Engine) archiveName(path string) string {
+	name, inside := e.inArchive(path)
+	if _, own := archive.NamedAt(path); !own {
+		return "(renamed)"
+	}
+	if folder := filepath.Dir(name); inside && (folder == archive.AuditChannel || e.knownChannel(folder) != "") {
+		return name
+	}
+	return "(moved)/" + filepath.Base(path)
+}
 
 // archivePath finds the file that a caller named. Only a local caller may name one outside the archive folder.
 func (e *Engine) archivePath(caller admin.Caller, name string) (string, error) {
@@ -33,8 +43,8 @@ func (e *Engine) archivePath(caller admin.Caller, name string) (string, error) {
 	if settings != nil && !filepath.IsAbs(name) {
 		path = filepath.Join(settings.Dir, name)
 	}
-	inside := e.archiveName(path) != elsewhere
-	if _, err := os.Stat(path); !inside && (!caller.Local || !filepath.IsAbs(path)) || errors.Is(err, fs.ErrNotExist) {
+	_, inside := e.inArchive(path)
+	if _, err := os.Stat(path); !inside && (!caller.Local || !filepath.IsAbs(name)) || errors.Is(err, fs.ErrNotExist) {
 		return "", admin.Errorf(admin.NotFound, codeNotFound, "there is no archive %q", name).WithHint("`ebb archive list` lists them")
 	}
 	return path, nil
@@ -45,6 +55,14 @@ func archiveFault(name string, err error) error {
 		return err
 	}
 	return admin.Errorf(admin.Failed, "archive-unreadable", "%s: %v", name, err)
+}
+
+// withoutPath leaves only the cause of a fault in a file, for a log that must not name it.
+func withoutPath(err error) error {
+	if fault, ok := errors.AsType[*fs.PathError](err); ok {
+		return fault.Err
+	}
+	return err
 }
 
 // Archives implements admin.Service.
@@ -68,7 +86,7 @@ func (e *Engine) Archives(ctx context.Context, caller admin.Caller, req admin.Ar
 	}
 	for _, info := range slices.Backward(infos) {
 		switch {
-		case req.Channel != "" && channelOf(info.File) != req.Channel, errors.Is(info.Err, fs.ErrNotExist):
+		case req.Channel != "" && cmp.Or(info.Channel, channelOf(info.File)) != req.Channel, errors.Is(info.Err, fs.ErrNotExist):
 		case info.Err != nil:
 			result.Problems = append(result.Problems, admin.Problem{Part: "archives", File: info.File, Code: "archive-unreadable", Message: info.Err.Error()})
 		default:
@@ -94,18 +112,22 @@ func (e *Engine) openArchive(ctx context.Context, caller admin.Caller, action au
 	}
 	read.Detail["file"] = audit.Text(e.archiveName(path))
 	all := e.project().archiveKeys()
-	info, err := archive.Verify(path, all)
+	header, err := archive.ReadHeader(path, all)
 	var ids []uint64
-	if err == nil && info.Channel != archive.AuditChannel {
+	var tags []string
+	if err == nil {
 		for row, rowErr := range archive.Scan(path, all, archive.SkipBodies) {
-			ids, err = append(ids, row.ID), rowErr
+			ids, tags, err = append(ids, row.ID), append(tags, e.copyTags(&row)...), rowErr
 		}
 	}
 	if err != nil {
 		return "", read, e.refuse(read, archiveFault(name, err))
 	}
-	read.Channel = e.knownChannel(info.Channel)
-	return path, about(read, audit.RangesOf(ids...)), nil
+	if action == audit.ArchiveRestore && header.Step == archive.AuditStep {
+		return "", read, e.refuse(read, admin.Errorf(admin.Refused, "audit-archive", "%s holds audit entries, not messages", name).WithHint("`ebb archive cat` reads it"))
+	}
+	read.Channel = e.knownChannel(header.Channel)
+	return path, tagged(about(read, audit.RangesOf(ids...)), tags), nil
 }
 
 // CatArchive implements admin.Service.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -11,66 +12,78 @@ import (
 	"ebb/retention"
 )
 
-// expireArchives applies `archive.keep`. An archive that holds a held message keeps that message alone.
+// archiveExpiry is one pass of `archive.keep`.
+type archiveExpiry struct {
+	e      *Engine
+	caller admin.Caller
+	report *retention.Report
+	// held lasts for the pass, since a later copy of a message may have no fields to be held by.
+	held map[uint64]bool
+	read int64
+}
+
+// expireArchives applies `archive.keep` or, if the report is of a dry run, only
+// counts. An archive that holds a held message keeps that message alone.
 func (e *Engine) expireArchives(ctx context.Context, caller admin.Caller, now time.Time, report *retention.Report) error {
 	p := e.project()
 	if p.Archive == nil || !p.Archive.Keep.Finite() {
 		return nil
 	}
+	x := archiveExpiry{e: e, caller: caller, report: report, held: map[uint64]bool{}}
 	paths, err := archive.Files(p.Archive.Dir)
-	held := map[uint64]bool{} // a later copy may have no fields to be held by
 	for _, path := range paths {
-		header, fileErr := archive.ReadHeader(path, p.archiveKeys())
-		if fileErr == nil && !p.Archive.Keep.Passed(header.Created, now) {
-			break
-		} else if fileErr == nil {
-			fileErr = e.expireArchive(ctx, caller, path, held, report)
+		// The name saves opening every archive at every sweep.
+		if at, own := archive.NamedAt(path); own && !p.Archive.Keep.Passed(at, now) {
+			continue
 		}
-		if err = errors.Join(err, archiveFault(e.archiveName(path), fileErr)); ctx.Err() != nil {
+		header, fileErr := archive.ReadHeader(path, p.archiveKeys())
+		for again := fileErr == nil && p.Archive.Keep.Passed(header.Created, now); again && fileErr == nil; {
+			again, fileErr = x.expire(ctx, path)
+		}
+		if err = errors.Join(err, archiveFault(e.archiveName(path), withoutPath(fileErr))); ctx.Err() != nil {
 			break
 		}
 	}
+	report.Held += len(x.held)
 	return err
 }
 
-func (e *Engine) expireArchive(ctx context.Context, caller admin.Caller, path string, held map[uint64]bool, report *retention.Report) error {
+// expire removes what no hold keeps of one archive, unless the holds change while it is read.
+func (x *archiveExpiry) expire(ctx context.Context, path string) (stale bool, err error) {
+	e := x.e
 	e.maintenance.Lock()
 	defer e.maintenance.Unlock()
-	e.destroying.Lock()
-	defer e.destroying.Unlock()
 	holds, err := e.currentHolds()
 	if err != nil {
-		return err
+		return false, err
 	}
-	done := entry(caller, audit.ArchiveDelete, "", audit.Detail{"reason": audit.Text(byRetention), "file": audit.Text(e.archiveName(path))})
+	file := e.readCopies(ctx, path, holds, func(*archive.Row, reading) copyMatch { return noMatch })
+	if err := cmp.Or(file.err, ctx.Err()); err != nil {
+		return false, err
+	}
+	x.read++
+	x.caller.Progress("expiring archives", x.read, 0)
+	for _, c := range file.copies {
+		x.held[c.id] = true
+	}
 	var going audit.Ranges
-	kept := 0
-	if channelOf(path) != archive.AuditChannel {
-		file := e.readCopies(ctx, path, holds, func(*archive.Row, reading) bool { return false })
-		if file.err != nil {
-			return file.err
+	for id := range file.ids.All() {
+		if !x.held[id] {
+			going.Add(id)
 		}
-		for _, c := range file.copies {
-			held[c.id] = true
-		}
-		for id := range file.ids.All() {
-			if held[id] {
-				kept++
-			} else {
-				going.Add(id)
+	}
+	whole := going.Count() == file.ids.Count()
+	if !x.report.DryRun && (whole || len(going) > 0) {
+		detail := audit.Detail{"reason": audit.Text(byRetention), "file": audit.Text(e.archiveName(path))}
+		stale, err = e.destroyCopies(holds, about(entry(x.caller, audit.ArchiveDelete, e.knownChannel(file.channel), detail), going), func() error {
+			if whole {
+				return archive.Remove(path)
 			}
-		}
-		if report.Held, done.Channel = report.Held+kept, e.knownChannel(channelOf(path)); len(going) == 0 && kept > 0 {
-			return nil
-		}
+			return e.rewriteArchive(path, going)
+		})
 	}
-	if err := e.record(about(done, going)); err != nil {
-		return err
+	if whole && !stale && err == nil {
+		x.report.ArchivesExpired++
 	}
-	if all := e.project().archiveKeys(); kept > 0 {
-		_, err := archive.Rewrite(path, all, all[0], func(row archive.Row) bool { return held[row.ID] })
-		return err
-	}
-	report.ArchivesExpired++
-	return archive.Remove(path)
+	return stale, err
 }

@@ -1,11 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
-	"encoding/hex"
 	"errors"
 	"maps"
-	"time"
 
 	"ebb/archive"
 	"ebb/engine/admin"
@@ -13,7 +12,6 @@ import (
 	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
 	"ebb/eventlog/keys"
-	"ebb/projections"
 )
 
 // RestoreArchive implements admin.Service.
@@ -24,8 +22,9 @@ func (e *Engine) RestoreArchive(ctx context.Context, caller admin.Caller, req ad
 	}
 	e.sweeping.Lock()
 	defer e.sweeping.Unlock()
-	if err := e.derive(ctx, caller.Progress); err != nil {
-		return result, err
+	// A purge that was cut short has not yet barred all that it is to remove.
+	if err := cmp.Or(e.derive(ctx, caller.Progress), e.resumePurges(ctx)); err != nil {
+		return result, e.refuse(done, explain(err))
 	}
 	e.maintenance.Lock()
 	defer e.maintenance.Unlock()
@@ -56,14 +55,6 @@ func (e *Engine) RestoreArchive(ctx context.Context, caller admin.Caller, req ad
 	return result, e.store.Erase()
 }
 
-// revival is an archived message on its way back.
-type revival struct {
-	event.Message
-	secret  event.Secret
-	fields  event.Fields
-	outputs generation
-}
-
 func (e *Engine) restoreRows(done audit.Entry, rows []archive.Row, result *admin.ArchiveRestoreResult) error {
 	var revivals []*revival
 	var ids []uint64
@@ -86,8 +77,8 @@ func (e *Engine) restoreRows(done audit.Entry, rows []archive.Row, result *admin
 		case stored != nil && (stored.Dropped == 0 || !row.ContentDropped.IsZero()):
 			result.Present++
 		default:
-			r := e.revive(row)
-			if err := e.placeVersion(r, stored, claimed); err != nil {
+			r, err := e.revive(row, stored, claimed)
+			if err != nil {
 				return err
 			}
 			revivals, ids = append(revivals, r), append(ids, row.ID)
@@ -117,74 +108,4 @@ func (e *Engine) restoreRows(done audit.Entry, rows []archive.Row, result *admin
 		result.IDs = append(result.IDs, ids...)
 	}
 	return err
-}
-
-// placeVersion keeps a restored record from standing in for a newer one, or beside it.
-func (e *Engine) placeVersion(r *revival, stored *projections.Row, claimed map[keys.Tag]bool) error {
-	if stored != nil {
-		r.Version, r.Superseded, r.Pins = stored.Version+1, stored.Superseded, stored.Pins
-		r.secret.Hold = stored.Hold
-	}
-	if r.secret.Key == "" || r.Superseded != 0 {
-		return nil
-	}
-	key := e.store.Tags.Key(r.Channel, r.secret.Key)
-	current, err := e.store.Current(key)
-	if claimed[key] || current != nil && current.ID != r.ID {
-		r.Superseded = r.Restored
-	}
-	claimed[key] = true
-	return err
-}
-
-func millis(t time.Time) int64 {
-	if t.IsZero() {
-		return 0
-	}
-	return t.UnixMilli()
-}
-
-// revive turns a line of an archive back into a message, with its fields read by today's definitions.
-func (e *Engine) revive(row *archive.Row) *revival {
-	now := e.Now().UnixMilli()
-	today, _ := e.subject(row)
-	r := &revival{secret: today.secret, fields: today.fields, outputs: generation{parts: [][]byte{row.Body}, failure: failure{text: row.Error}}}
-	r.Message = event.Message{
-		ID: row.ID, Channel: row.Channel, Format: event.ParseFormat(row.Format), Received: millis(row.Received), Active: now, Restored: now, Size: row.Size,
-		Replays: row.Generation - 1, Unparsed: row.Unparsed, DuplicateOf: row.DuplicateOf, Superseded: millis(row.Superseded), Dropped: millis(row.ContentDropped),
-	}
-	r.secret.Hash, _ = hex.DecodeString(row.Hash) // written by this program, under the archive's HMAC
-	if r.fields.Meta = row.Meta; row.Key == "" {
-		r.secret.Key = ""
-	}
-	if r.secret.Clock == nil && row.Body == nil && !row.Clock.IsZero() {
-		r.secret.Clock = new(row.Clock.UnixMilli())
-	}
-
-	latest := map[string]int{}
-	for _, d := range row.Deliveries {
-		latest[d.Destination] = max(latest[d.Destination], d.Generation)
-	}
-	for _, d := range row.Deliveries {
-		status, _ := event.ParseStatus(d.Status)
-		delivery := event.Delivery{
-			Destination: d.Destination, N: d.N, Replays: d.Generation - 1, Status: status, Attempts: d.Attempts, LastAttempt: millis(d.LastAttempt), Part: event.NoPart,
-			Replaced: d.Generation < latest[d.Destination] || d.Generation < row.Generation && status.String() != row.Status && status != event.Delivered,
-		}
-		if d.Body != nil {
-			delivery.Part = r.outputs.part(d.Body)
-		}
-		r.outputs.deliveries, r.outputs.errors = append(r.outputs.deliveries, delivery), append(r.outputs.errors, d.Error)
-	}
-	for i := 0; len(row.Deliveries) == 0 && i < len(row.Outputs); i++ {
-		r.Outputs = append(r.Outputs, r.outputs.part(row.Outputs[i]))
-	}
-	// The outcome is whatever makes the status come out as it was.
-	if r.Deliveries = r.outputs.deliveries; r.Status().String() != row.Status {
-		r.Outcome, _ = event.ParseStatus(row.Status)
-		for i := range r.Deliveries {
-			r.Deliveries[i].Replaced = r.Deliveries[i].Replaced || r.Outcome == event.Filtered || r.Outcome == event.Stored
-		}
-	}
-	return r
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"ebb/engine/admin"
 	"ebb/eventlog"
@@ -32,6 +34,19 @@ func sealSelector(tx eventlog.Tx, s event.Selector) (event.Sealed, error) {
 	return event.Sealed{Slot: slot, Selector: pair[keys.Row].Seal(nil, slot, event.Marshal(&s))}, err
 }
 
+// withoutTenant takes a tenant's name out of a reason, which outlives the tenant in the audit log.
+func withoutTenant(reason, tenant string) string {
+	if tenant == "" {
+		return reason
+	}
+	name := regexp.MustCompile(`(?i)(^|[^\pL\pN\x00])` + regexp.QuoteMeta(strings.ToValidUTF8(tenant, "\ufffd")) + `($|[^\pL\pN\x00])`)
+	// Twice, since two mentions can share the character between them.
+	for range 2 {
+		reason = name.ReplaceAllString(reason, "${1}\x00${2}")
+	}
+	return strings.ReplaceAll(reason, "\x00", "[tenant]")
+}
+
 // selectorEntry is an audit entry for a hold or a purge that has no query, having been refused.
 func (e *Engine) selectorEntry(caller admin.Caller, action audit.Action, s admin.Selector) audit.Entry {
 	refused := tagged(entry(caller, action, e.knownChannel(s.Channel), nil), e.auditTags(s.Tenant, terms(s.Where)))
@@ -52,10 +67,10 @@ func (e *Engine) AddHold(ctx context.Context, caller admin.Caller, req admin.Hol
 	if err != nil {
 		return result, e.refuse(e.selectorEntry(caller, audit.Hold, req.Selector), err)
 	}
-	held := event.Held{At: e.Now().UnixMilli(), Actor: caller.Actor, Reason: req.Reason}
+	held := event.Held{At: e.Now().UnixMilli(), Actor: caller.Actor, Reason: withoutTenant(req.Reason, req.Tenant)}
 	err = e.deciding(func() error {
 		held.ID = projections.Look(e.store, func(s *event.Checkpoint) uint64 { return s.NextHold })
-		placed := q.entry(caller, audit.Hold, audit.Detail{"hold": audit.Int(held.ID), "reason": audit.Text(req.Reason)})
+		placed := q.entry(caller, audit.Hold, audit.Detail{"hold": audit.Int(held.ID), "reason": audit.Text(held.Reason)})
 		return e.log.Commit(func(tx eventlog.Tx) (err error) {
 			held.Selector, err = sealSelector(tx, q.Selector)
 			tx.Add(new(held))
@@ -140,7 +155,7 @@ func (e *Engine) ReleaseHold(ctx context.Context, caller admin.Caller, req admin
 		if err := hold.Selector.CheckReason(req.Reason); err != nil {
 			return e.refuse(done, err)
 		}
-		hold.Released, done.Channel, done.Message, done.Detail["reason"] = e.Now(), s.Channel, s.Message, audit.Text(req.Reason)
+		hold.Released, done.Channel, done.Message, done.Detail["reason"] = e.Now(), s.Channel, s.Message, audit.Text(withoutTenant(req.Reason, s.Tenant))
 		return e.record(tagged(done, e.auditTags(s.Tenant, s.Where)), &event.Released{ID: req.ID})
 	})
 	if err != nil {

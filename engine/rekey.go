@@ -53,6 +53,9 @@ func (e *Engine) resealArchives(ctx context.Context, caller admin.Caller, p *pro
 	if err = errors.Join(err, listErr); err != nil {
 		return err
 	}
+	if err := e.archiveFolderIsThere(p.Archive.Dir); err != nil {
+		result.Problems = append(result.Problems, admin.Problem{Part: "archives", File: p.Archive.Dir, Code: "archive-unreadable", Message: err.Error()})
+	}
 	all := p.archiveKeys()
 	for i, path := range paths {
 		if err := ctx.Err(); err != nil {

@@ -129,11 +129,16 @@ func (h *Holds) own(r *Row) ([]uint64, error) {
 		return nil, nil
 	}
 	ids, err := h.Matching(Subject{r.ID, r.Channel, r.Tenant, func() (event.Fields, error) {
-		fields, err := h.store.Fields(r)
+		if r.Dropped == 0 {
+			if fields, err := h.store.Fields(r); !errors.Is(err, ErrGone) {
+				return fields, err
+			}
+		}
+		secret, err := h.store.Secret(r)
 		if errors.Is(err, ErrGone) {
 			err = nil
 		}
-		return fields, err
+		return h.store.LastingFields(r.Channel, secret), err
 	}})
 	for _, id := range r.Pins {
 		if h.all[id] != nil && !slices.Contains(ids, id) {
@@ -141,4 +146,15 @@ func (h *Holds) own(r *Row) ([]uint64, error) {
 		}
 	}
 	return ids, err
+}
+
+// LastingFields returns the fields that a message still has once its content is dropped: its key and its tenant.
+func (s *Store) LastingFields(channel string, secret event.Secret) (fields event.Fields) {
+	d := Look(s, func(c *event.Checkpoint) event.Defined { return c.Defined[channel] })
+	for _, t := range [...]event.Term{{Field: d.Key, Value: secret.Key}, {Field: d.Tenant, Value: secret.Tenant}} {
+		if t.Field != "" && t.Value != "" {
+			fields.Values = append(fields.Values, event.Field{Name: t.Field, Values: []string{t.Value}})
+		}
+	}
+	return fields
 }
