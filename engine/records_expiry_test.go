@@ -297,16 +297,3 @@ func TestRecordsAppDataTemplate(t *testing.T) {
 	a.SetChannel("memories", strings.Replace(memories, "retention: forever", "retention: 1y", 1))
 	a.sweep("deleted=1")
 }
-
-func BenchmarkRecordsBulk(b *testing.B) {
-	a, n := startAPI(b, "", "r", recordsYear), 0
-	for b.Loop() {
-		var body strings.Builder
-		for range 5000 {
-			n++
-			fmt.Fprintf(&body, `{"id":"record-%d","dealer":"d%d","user":"u%[1]d","at":1798761600000,"text":"%0110[1]d"}`+"\n", n, n%50)
-		}
-		a.send("r", body.String())
-	}
-	b.ReportMetric(float64(n)/b.Elapsed().Seconds(), "records/s")
-}

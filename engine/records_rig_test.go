@@ -219,7 +219,7 @@ func (a *apiRig) follow(channel, after string) *apiFeed {
 	if after != "" {
 		headers = []string{"Last-Event-ID", after}
 	}
-	response := a.open(ctx, "GET /api/channels/"+channel+"/changes", "", headers...)
+	response := a.open(ctx, "GET /api/channels/"+channel+"/changes", "", headers...) //nolint:bodyclose // the feed closes it
 	f := &apiFeed{a.t, bufio.NewScanner(response.Body), after, func() { cancel(); response.Body.Close() }}
 	a.t.Cleanup(f.close)
 	for f.last == "" && f.lines.Scan() {

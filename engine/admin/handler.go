@@ -23,6 +23,7 @@ type Options struct {
 	Console    http.Handler // serves, with no token, every path that is not the API's
 	MaxMessage int64        // the largest record; 16 MiB if zero
 	Version    string       // for the OpenAPI document
+	Standby    bool         // the Service answers only Ready, Denied and Status
 	Log        *slog.Logger
 }
 
@@ -32,6 +33,7 @@ type Handler struct {
 	log        *slog.Logger
 	maxMessage int64
 	version    string
+	standby    bool
 	mux        *http.ServeMux
 	access     atomic.Pointer[access]
 	denials    *Denials
@@ -45,6 +47,7 @@ func NewHandler(s Service, o Options) *Handler {
 		log:        cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
 		maxMessage: cmp.Or(o.MaxMessage, 16<<20),
 		version:    cmp.Or(o.Version, "dev"),
+		standby:    o.Standby,
 		mux:        http.NewServeMux(),
 	}
 	h.denials = NewDenials(s, h.log)
@@ -151,6 +154,10 @@ func (x *exchange) run() (err error) {
 		}
 		if err := x.route.admit(x.caller); err != nil {
 			return err
+		}
+		if x.standby && !slices.Contains([]string{"status", "metrics", "whoami", "openapi"}, x.route.id) {
+			return Errorf(Unavailable, "standby", "this node is a standby, and only the active node can audit what is done or seen").
+				WithHint("use the active node, which is the one whose /readyz answers 200")
 		}
 		x.caller.Progress = x.progressFunc()
 	}

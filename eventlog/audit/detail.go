@@ -170,20 +170,27 @@ func (v Value) appendJSON(b []byte) []byte {
 func appendString(b []byte, s string) []byte {
 	b = append(b, '"')
 	for _, r := range s {
-		switch {
-		case r == '"' || r == '\\':
+		switch r {
+		case '"', '\\':
 			b = append(b, '\\', byte(r))
-		case r == '\n':
+		case '\n':
 			b = append(b, `\n`...)
-		case ' ' <= r && r <= '~':
-			b = append(b, byte(r))
 		default:
-			for _, unit := range utf16.AppendRune(nil, r) {
-				b = fmt.Appendf(b, `\u%04x`, unit)
-			}
+			b = appendASCII(b, r)
 		}
 	}
 	return append(b, '"')
+}
+
+// appendASCII escapes, as JSON does, whatever is not printable ASCII.
+func appendASCII(b []byte, r rune) []byte {
+	if ' ' <= r && r <= '~' {
+		return append(b, byte(r))
+	}
+	for _, unit := range utf16.AppendRune(nil, r) {
+		b = fmt.Appendf(b, `\u%04x`, unit)
+	}
+	return b
 }
 
 var errValue = errors.New("a detail must be a string, an integer, a bool or a list of strings")

@@ -88,7 +88,20 @@ func (r *Receipt) Sign(key ed25519.PrivateKey) error {
 // signed is never 32 bytes long, so its signature cannot pass for an entry's.
 func (r Receipt) signed() ([]byte, error) {
 	r.Sig = nil
-	return json.Marshal(r)
+	return json.Marshal(receiptFields(r))
+}
+
+// receiptFields is a Receipt without its MarshalJSON.
+type receiptFields Receipt
+
+// MarshalJSON writes printable ASCII, as an entry does, so that a reason stays text in a terminal.
+func (r Receipt) MarshalJSON() ([]byte, error) {
+	text, err := json.Marshal(receiptFields(r))
+	ascii := make([]byte, 0, len(text))
+	for _, c := range string(text) {
+		ascii = appendASCII(ascii, c)
+	}
+	return ascii, err
 }
 
 // ErrReceiptChanged means that a receipt is not what the key signed.
