@@ -13,6 +13,7 @@ import (
 	"ebb/archive"
 	"ebb/engine/admin"
 	"ebb/eventlog/audit"
+	"ebb/projections"
 )
 
 // inArchive returns a file's place in the archive folder, if it is there.
@@ -139,4 +140,31 @@ func (e *Engine) CatArchive(ctx context.Context, caller admin.Caller, req admin.
 	return func(w io.Writer) error {
 		return archiveFault(req.File, archive.Cat(w, path, e.project().archiveKeys()))
 	}, e.record(read)
+}
+
+// archiveFolderIsThere keeps a volume that is not mounted from passing for one with no archives.
+func (e *Engine) archiveFolderIsThere(ctx context.Context, dir string) error {
+	if err := e.findArchiveMark(ctx, e.project()); err != nil {
+		return err
+	}
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err := e.store.FlushedAll(); err != nil {
+		return err
+	}
+	written, err := e.store.Entries(projections.EntryFilter{Action: string(audit.Archive)}, 1)
+	if err == nil && len(written) > 0 {
+		err = errors.New("archives were written, but their folder is not there: put it back or, if they are gone for good, make an empty one")
+	}
+	return err
+}
+
+// tidyArchives removes the partial files that a stop left. The caller holds maintenance.
+func (e *Engine) tidyArchives(ctx context.Context, dir string) error {
+	if err := e.log.Leading(ctx); err != nil {
+		return err
+	}
+	_, err := archive.Tidy(dir)
+	return err
 }

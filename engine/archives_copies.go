@@ -125,7 +125,7 @@ func (e *Engine) readCopies(ctx context.Context, path string, holds *projections
 // destroyCopies audits a change to an archive and then makes it, unless the
 // holds are no longer those that the archive was read under. So a hold either
 // comes before the entry and wins, or comes after it and waits for the change.
-func (e *Engine) destroyCopies(read *projections.Holds, done audit.Entry, destroy func() error, events ...event.Event) (stale bool, err error) {
+func (e *Engine) destroyCopies(ctx context.Context, read *projections.Holds, done audit.Entry, destroy func() error, events ...event.Event) (stale bool, err error) {
 	e.destroying.Lock()
 	defer e.destroying.Unlock()
 	err = e.deciding(func() error {
@@ -137,6 +137,10 @@ func (e *Engine) destroyCopies(read *projections.Holds, done audit.Entry, destro
 	})
 	if stale || err != nil {
 		return stale, err
+	}
+	// The entry is written, so only losing the lead to another node stops the change.
+	if err := e.log.Leading(context.WithoutCancel(ctx)); err != nil {
+		return false, err
 	}
 	return false, destroy()
 }

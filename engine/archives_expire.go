@@ -75,7 +75,7 @@ func (x *archiveExpiry) expire(ctx context.Context, path string) (stale bool, er
 	whole := going.Count() == file.ids.Count()
 	if !x.report.DryRun && (whole || len(going) > 0) {
 		detail := audit.Detail{"reason": audit.Text(byRetention), "file": audit.Text(e.archiveName(path))}
-		stale, err = e.destroyCopies(holds, about(entry(x.caller, audit.ArchiveDelete, e.knownChannel(file.channel), detail), going), func() error {
+		stale, err = e.destroyCopies(ctx, holds, about(entry(x.caller, audit.ArchiveDelete, e.knownChannel(file.channel), detail), going), func() error {
 			if whole {
 				return archive.Remove(path)
 			}

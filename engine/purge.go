@@ -148,6 +148,7 @@ func (p *purge) finish(ctx context.Context) error {
 	if err := e.compactSoon(ctx); err != nil {
 		e.Log.Error("compaction failed", "error", err)
 	}
+	r.ErasurePending = e.log.ErasurePending()
 	r.Receipt.ErasurePending = r.ErasurePending
 	return r.Receipt.Sign(e.log.Root.Signing)
 }

@@ -17,7 +17,7 @@ func (p *purge) purgeArchives(ctx context.Context) error {
 	for done := 0; len(p.archives.files) > 0; {
 		files := p.archives.files
 		p.caller.Progress("rewriting archives", int64(done), int64(done+len(files)))
-		stale, err := p.rewrite(files[0])
+		stale, err := p.rewrite(ctx, files[0])
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
@@ -31,7 +31,7 @@ func (p *purge) purgeArchives(ctx context.Context) error {
 }
 
 // rewrite takes what goes out of one archive, unless the holds are no longer those it was read under.
-func (p *purge) rewrite(file archivedFile) (stale bool, err error) {
+func (p *purge) rewrite(ctx context.Context, file archivedFile) (stale bool, err error) {
 	e := p.e
 	if file.err != nil {
 		name, _ := e.inArchive(file.path)
@@ -50,7 +50,7 @@ func (p *purge) rewrite(file archivedFile) (stale bool, err error) {
 	if !p.preview {
 		detail := p.batchDetail()
 		detail["reason"], detail["file"] = audit.Text(byPurge), audit.Text(e.archiveName(file.path))
-		stale, err := e.destroyCopies(p.archives.holds, about(entry(p.caller, audit.ArchiveDelete, e.knownChannel(file.channel), detail), going), func() error {
+		stale, err := e.destroyCopies(ctx, p.archives.holds, about(entry(p.caller, audit.ArchiveDelete, e.knownChannel(file.channel), detail), going), func() error {
 			crash.At("purge.archive")
 			return e.rewriteArchive(file.path, going)
 		}, &event.Purged{IDs: slices.Collect(going.All())})

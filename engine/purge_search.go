@@ -2,10 +2,7 @@ package engine
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 
@@ -29,7 +26,7 @@ type archiveSearch struct {
 
 // findArchived adds the archived messages that match, and names what it could not search.
 func (p *purge) findArchived(ctx context.Context) error {
-	paths, known := p.archivePaths(), len(p.records)
+	paths, known := p.archivePaths(ctx), len(p.records)
 	err := p.searchArchives(ctx, paths)
 	// A record found only in an archive may have older versions in any other.
 	if err == nil && len(p.records) > known {
@@ -46,7 +43,7 @@ func (p *purge) findArchived(ctx context.Context) error {
 }
 
 // archivePaths returns the archives that may hold a match.
-func (p *purge) archivePaths() []string {
+func (p *purge) archivePaths(ctx context.Context) []string {
 	project := p.e.project()
 	if project.Archive == nil {
 		return nil
@@ -54,10 +51,10 @@ func (p *purge) archivePaths() []string {
 	dir := project.Archive.Dir
 	paths, err := archive.Files(dir)
 	if err == nil && !p.preview {
-		_, err = archive.Tidy(dir)
+		err = p.e.tidyArchives(ctx, dir)
 	}
 	if err == nil {
-		err = p.e.archiveFolderIsThere(dir)
+		err = p.e.archiveFolderIsThere(ctx, dir)
 	}
 	if err != nil {
 		p.gap(admin.Unsearched{File: dir, Count: 1, Cause: err.Error()})
@@ -70,21 +67,6 @@ func (p *purge) archivePaths() []string {
 		header, err := archive.ReadHeader(path, project.archiveKeys())
 		return err != nil || header.Step == archive.AuditStep || p.q.Channel != "" && header.Channel != p.q.Channel
 	})
-}
-
-// archiveFolderIsThere keeps a volume that is not mounted from passing for one with no archives.
-func (e *Engine) archiveFolderIsThere(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err := e.store.FlushedAll(); err != nil {
-		return err
-	}
-	written, err := e.store.Entries(projections.EntryFilter{Action: string(audit.Archive)}, 1)
-	if err == nil && len(written) > 0 {
-		err = errors.New("archives were written, but their folder is not there: put it back or, if they are gone for good, make an empty one")
-	}
-	return err
 }
 
 // searchAgain reads the archives that are still to be rewritten, after a hold was placed or released.

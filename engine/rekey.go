@@ -47,13 +47,13 @@ func (e *Engine) Rekey(ctx context.Context, caller admin.Caller, _ admin.None) (
 
 func (e *Engine) resealArchives(ctx context.Context, caller admin.Caller, p *project, result *admin.RekeyResult) error {
 	e.maintenance.Lock()
-	_, err := archive.Tidy(p.Archive.Dir)
+	err := e.tidyArchives(ctx, p.Archive.Dir)
 	e.maintenance.Unlock()
 	paths, listErr := archive.Files(p.Archive.Dir)
 	if err = errors.Join(err, listErr); err != nil {
 		return err
 	}
-	if err := e.archiveFolderIsThere(p.Archive.Dir); err != nil {
+	if err := e.archiveFolderIsThere(ctx, p.Archive.Dir); err != nil {
 		result.Problems = append(result.Problems, admin.Problem{Part: "archives", File: p.Archive.Dir, Code: "archive-unreadable", Message: err.Error()})
 	}
 	all := p.archiveKeys()
@@ -67,6 +67,10 @@ func (e *Engine) resealArchives(ctx context.Context, caller admin.Caller, p *pro
 			continue
 		}
 		e.maintenance.Lock()
+		if err := e.log.Leading(ctx); err != nil {
+			e.maintenance.Unlock()
+			return err
+		}
 		_, err := archive.Rewrite(path, all, all[0], nil)
 		e.maintenance.Unlock()
 		if err != nil {
