@@ -62,17 +62,21 @@ func (c *channel) startWorker(settings config.Destination, last <-chan struct{})
 func (w *worker) run(working, sending context.Context) {
 	changed, stop := w.c.e.store.Watch(w.c.name, w.settings.Name)
 	defer stop()
-	for lastPass := false; working.Err() == nil; {
+	for lastPass, stalled := false, false; working.Err() == nil; {
 		jobs, err := w.next()
 		var wait time.Duration
 		if err == nil && len(jobs) > 0 {
-			if wait, err = w.send(sending, jobs); wait == 0 && err == nil {
-				continue
-			}
+			wait, err = w.send(sending, jobs)
 		}
 		if err != nil && sending.Err() == nil {
-			w.c.e.raise(alarmDelivery, w.c.name, "destination "+w.settings.Name+" cannot go on: "+err.Error())
-			wait, w.after, w.places = time.Second, projections.Place{}, nil
+			w.c.alarm(alarmDelivery, "destination "+w.settings.Name+" cannot go on: "+err.Error())
+			wait, w.after, w.places, stalled = time.Second, projections.Place{}, nil, true
+		} else if stalled {
+			stalled = false
+			w.c.alarm(alarmDelivery, "")
+		}
+		if len(jobs) > 0 && wait == 0 {
+			continue
 		}
 		if wait > 0 && w.last != nil || lastPass {
 			return
@@ -173,6 +177,10 @@ func (w *worker) pass(n int) {
 
 // send tries one window, and returns how long to wait before the next.
 func (w *worker) send(ctx context.Context, jobs []job) (wait time.Duration, err error) {
+	// A node that was frozen past its lease must not send what its successor is sending.
+	if err := w.c.e.log.StillLeading(ctx); err != nil {
+		return 0, err
+	}
 	if w.settings.HoldOnReject && w.settings.File == nil {
 		jobs = jobs[:1] // what is sent behind a rejected message cannot be held back
 	}
@@ -199,9 +207,6 @@ func (w *worker) send(ctx context.Context, jobs []job) (wait time.Duration, err 
 		}
 		return w.c.e.store.Applied() // the row is read again, and must show this attempt
 	})
-	if err == nil {
-		w.c.e.raise(alarmDelivery, w.c.name, "")
-	}
 	return wait, err
 }
 
