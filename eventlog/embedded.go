@@ -1,6 +1,7 @@
 package eventlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,8 @@ type embedded struct {
 	server *server.Server
 	conn   *nats.Conn
 	js     jetstream.JetStream
+	// writable ends, with the cause, when the server reports that a stream cannot be written.
+	writable context.Context
 	// subscribers is nil if no port is to be opened.
 	subscribers *Subscribers
 }
@@ -82,6 +85,7 @@ func (e *embedded) start() (err error) {
 		}
 	}()
 	fatal := &serverLog{log: e.log}
+	e.writable, fatal.unwritable = context.WithCancelCause(context.Background())
 	e.server.SetLogger(fatal, false, false)
 	e.server.Start()
 	if err := fatal.failure.Load(); err != nil {
@@ -185,7 +189,10 @@ func (e *embedded) append(stream, subject string, seq uint64, data []byte) error
 	sent := false
 	err := e.use(func(js jetstream.JetStream) error {
 		sent = true
-		return publish(js, subject, seq, data)
+		if err := publish(e.writable, js, subject, seq, data); err != nil {
+			return cmp.Or(context.Cause(e.writable), err)
+		}
+		return nil
 	})
 	if err == nil {
 		if err := e.blocks[stream].syncNewBlock(); err != nil {
@@ -195,7 +202,7 @@ func (e *embedded) append(stream, subject string, seq uint64, data []byte) error
 	if err == nil || !sent {
 		return err
 	}
-	// After an I/O error the server only stays silent, and refuses writes until
+	// After an I/O error the server gives no answer, and refuses writes until
 	// it restarts. With it stopped, nothing is in flight and the files can say.
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -214,8 +221,8 @@ func (e *embedded) append(stream, subject string, seq uint64, data []byte) error
 }
 
 // publish stores data as record seq, or not at all.
-func publish(js jetstream.JetStream, subject string, seq uint64, data []byte) error {
-	_, err := js.Publish(context.Background(), subject, data, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
+func publish(ctx context.Context, js jetstream.JetStream, subject string, seq uint64, data []byte) error {
+	_, err := js.Publish(ctx, subject, data, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
 	return err
 }
 

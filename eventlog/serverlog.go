@@ -12,6 +12,8 @@ import (
 type serverLog struct {
 	log     *slog.Logger
 	failure atomic.Pointer[error]
+	// unwritable is told of an I/O error, which the publisher would only meet as a timeout.
+	unwritable func(cause error)
 }
 
 func (s *serverLog) Fatalf(format string, args ...any) {
@@ -20,6 +22,11 @@ func (s *serverLog) Fatalf(format string, args ...any) {
 }
 
 func (s *serverLog) Errorf(format string, args ...any) {
+	if strings.HasPrefix(format, "JetStream stream ") && strings.HasSuffix(format, "critical write error: %v") {
+		if cause, ok := args[len(args)-1].(error); ok {
+			s.unwritable(cause)
+		}
+	}
 	// An error about a client can quote whatever that client sent.
 	if text := fmt.Sprintf(format, args...); !strings.Contains(text, " - cid:") {
 		s.log.Warn("jetstream", "error", text)
