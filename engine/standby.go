@@ -84,6 +84,7 @@ func (e *Engine) standBy(ctx context.Context, p *project, options RunOptions) (*
 	s := &standby{e: e, started: e.Now()}
 	s.project.Store(p)
 	settings := e.adminOptions(p)
+	settings.Standby = true
 	s.api = admin.NewHandler(s, settings)
 	server, err := admin.Listen(s.api, admin.SocketPath(p.Dir), p.Admin.Listen)
 	if err != nil {

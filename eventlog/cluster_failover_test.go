@@ -17,6 +17,7 @@ import (
 	"filippo.io/age"
 
 	"ebb/eventlog/keys"
+	"ebb/eventlog/natstest"
 )
 
 const writerVariable = "EBB_TEST_WRITER"
@@ -62,7 +63,7 @@ func TestAFrozenNodeLosesNothingAndThenWritesNothing(t *testing.T) {
 	out, in, err := os.Pipe()
 	must(t, err)
 	defer out.Close()
-	writer := child(t, "TestWriterProcess", in, fmt.Sprintf("%s=%s %s %s", writerVariable, r.options("ebb").Dir, r.ring.Identities["k"], strings.Join(r.urls, " ")))
+	writer := natstest.Child(t, "TestWriterProcess", in, fmt.Sprintf("%s=%s %s %s", writerVariable, r.options("ebb").Dir, r.ring.Identities["k"], strings.Join(r.URLs, " ")))
 	must(t, in.Close())
 	acked, count, ended := map[uint64]string{}, atomic.Int64{}, make(chan struct{})
 	go func() {
@@ -189,7 +190,7 @@ func TestCommitsGoOnWhenTheStreamLeaderIsKilled(t *testing.T) {
 	defer senders.Wait()
 	defer stop.Store(true)
 	eventually(t, "commits flow", func() bool { return count.Load() > 200 })
-	kill(r.running[r.leader("ebb_EVENTS")])
+	r.Kill(r.Leader("ebb_EVENTS"))
 	before := count.Load()
 	eventually(t, "commits flow again", func() bool { return count.Load() > before+200 || t.Failed() })
 	stop.Store(true)

@@ -144,11 +144,11 @@ func TestACluster(t *testing.T) {
 		must(t, openNode(t, options).close())
 		ctx, cancel := context.WithTimeout(t.Context(), outage)
 		defer cancel()
-		stream, err := r.js.Stream(ctx, "aged_EVENTS")
+		stream, err := r.JS.Stream(ctx, "aged_EVENTS")
 		must(t, err)
 		config := stream.CachedInfo().Config
 		config.MaxAge = time.Hour
-		_, err = r.js.UpdateStream(ctx, config)
+		_, err = r.JS.UpdateStream(ctx, config)
 		must(t, err)
 		if _, err := Open(options); err == nil || !strings.Contains(err.Error(), "aged_EVENTS: max_age") {
 			t.Errorf("Open: %v", err)

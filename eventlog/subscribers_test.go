@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,31 +19,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"ebb/eventlog/audit"
+	"ebb/eventlog/natstest"
 )
 
-var portsGiven atomic.Int64
-
-// freePort gives each port once, from below those that the system hands out to connections.
-func freePort(t testing.TB) int {
-	for range 100 {
-		port := 10_000 + (os.Getpid()*211+int(portsGiven.Add(1)))%20_000
-		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
-			must(t, listener.Close())
-			return port
-		}
-	}
-	t.Fatal("no port is free")
-	return 0
-}
-
-func eventually(t testing.TB, what string, is func() bool) {
-	t.Helper()
-	for end := time.Now().Add(40 * time.Second); !is(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatal("still waiting until", what)
-		}
-	}
-}
+var freePort, eventually = natstest.FreePort, natstest.Eventually
 
 func twoSubscribers(t *testing.T) Subscribers {
 	return Subscribers{Host: "127.0.0.1", Port: freePort(t), Logins: []Login{{"siem", "pw"}, {"other", "pw2"}, {"blank", ""}}}
