@@ -1,12 +1,16 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"ebb/archive"
 	"ebb/engine/admin"
+	"ebb/engine/config"
 	"ebb/eventlog/audit"
 	"ebb/projections"
 	"ebb/retention"
@@ -73,7 +77,7 @@ func (e *Engine) channelPolicy(ctx context.Context, rules *rules, name string, n
 		origins, storage = settings.Origins, settings.Storage
 	}
 	c := admin.ChannelPolicy{
-		Name: name, Removed: settings == nil, Rule: rule, Summary: rule.String(), Storage: string(storage), ReferencedBy: rules.referrers(name), Counts: counts(t),
+		Name: name, Removed: settings == nil, Rule: rule, Summary: inWords(rule, storage), Storage: string(storage), ReferencedBy: rules.referrers(name), Counts: counts(t),
 		SetIn: map[string]string{
 			"retention": origins.Retention, "content": origins.Content, "metadata": origins.Metadata, "failed": origins.Failed, "tenants": origins.Tenants, "storage": origins.Storage,
 		},
@@ -100,6 +104,34 @@ func (e *Engine) channelPolicy(ctx context.Context, rules *rules, name string, n
 	waiting, err := reader.OverduePending(ctx, name, rule, now)
 	c.Overdue, c.Held, c.OldestOverdue = overdue.Messages+overdue.Held+waiting.Messages, overdue.Held, earlier(overdue.Since, waiting.Since)
 	return c, err
+}
+
+// inWords says what a rule does, for a reader who has not seen the settings.
+func inWords(r retention.Rule, storage config.Storage) string {
+	var parts []string
+	say := func(applies bool, format string, args ...any) {
+		if applies {
+			parts = append(parts, fmt.Sprintf(format, args...))
+		}
+	}
+	say(storage == config.StorageNone, "no content is stored")
+	say(storage == config.StorageDropAfterDelivery, "content is deleted on delivery")
+	say(r.Content.Finite(), "content is deleted %s after a message is done", r.Content)
+	switch period := cmp.Or(r.Metadata, r.After); {
+	case period == retention.Forever:
+		say(true, "a message is kept forever")
+	case r.Field == "":
+		say(true, "a message is deleted %s after it is done", period)
+		say(!r.Block && storage == config.StorageDropAfterDelivery, "the row of a delivered one is kept forever")
+	default:
+		say(period != 0, "a message is deleted %s after the time in its field %s", period, r.Field)
+		say(period == 0, "a message is deleted at the time in its field %s", r.Field)
+	}
+	say(len(r.Tenants) > 0, "tenants with a period of their own: %d", len(r.Tenants))
+	say(r.Failed.Finite(), "a failed one is deleted after %s", r.Failed)
+	say(!r.Failed.Finite(), "a failed one is kept until it is replayed or cleared")
+	say(r.Hold != "", "one whose field %s is true is kept", r.Hold)
+	return strings.Join(parts, "; ")
 }
 
 // chart counts a channel's rows by age and by when they fall due, from the indexes alone.

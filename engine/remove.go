@@ -223,6 +223,9 @@ func (e *Engine) callHooks(ctx context.Context, hooks []*hook, r removal, rows [
 			records[i].Meta, records[i].Record = whole.Meta, e.asJSON(row, whole.Body)
 		}
 	}
+	if err := e.log.Leading(ctx); err != nil {
+		return nil, nil, err
+	}
 	encoded, err := json.Marshal(records)
 	for _, h := range hooks {
 		if err == nil && refusal == nil {

@@ -124,7 +124,7 @@ func TestRetentionMessageInTwoArchives(t *testing.T) {
 }
 
 func TestRetentionArchiveFolderIsAFile(t *testing.T) {
-	r := newRetentionRig(t, retentionArchived, "adt", "format: hl7")
+	r := newRetentionRig(t, "defaults: { retention: { metadata: 1d, archive: { dir: archive, keep: 1y } } }", "adt", "format: hl7")
 	r.Open()
 	r.admit("adt")
 	r.same(r.sweepAfter(2).Archived, 1)
@@ -134,11 +134,11 @@ func TestRetentionArchiveFolderIsAFile(t *testing.T) {
 	id := r.admit("adt")
 	for range 2 {
 		report := r.sweepAfter(2)
-		r.same([]any{report.Channels[0].Skipped, report.Errors()}, []any{retention.CodeArchiveWrite, 1})
+		r.same([]any{report.Channels[0].Skipped, report.Unfinished[0].Name, report.Errors()}, []any{retention.CodeArchiveWrite, "archive.keep", 2})
 	}
 	r.Close()
 	r.Open()
-	r.has(r.Alarms()["retention-skipped"], "adt", retention.CodeArchiveWrite)
+	r.has(fmt.Sprint(enginetest.Must(r.Status(t.Context())).Alarms), "retention-skipped the last sweep did not finish adt ("+retention.CodeArchiveWrite)
 	r.same(enginetest.Must(r.Status(t.Context())).Retention.LastGoodSweep, good)
 	r.states("whole", id)
 

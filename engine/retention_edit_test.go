@@ -14,8 +14,8 @@ import (
 	"ebb/retention"
 )
 
-// refusesToSweep checks that the project's files stop a sweep and a dry run, with an alarm.
-func (r *retentionRig) refusesToSweep() *admin.Error {
+// refusesToSweep checks that the project's files stop a sweep and a dry run, with an alarm, and returns the cause.
+func (r *retentionRig) refusesToSweep() string {
 	r.t.Helper()
 	_, dryErr := r.Retention(r.t.Context(), admin.RetentionRequest{DryRun: true})
 	_, err := r.Retention(r.t.Context(), admin.RetentionRequest{})
@@ -23,7 +23,7 @@ func (r *retentionRig) refusesToSweep() *admin.Error {
 		r.t.Fatalf("the sweep gave %v, and the dry run %v", err, dryErr)
 	}
 	r.same([]any{admin.AsError(err).ExitCode(), r.alarmed("config-invalid")}, []any{3, true})
-	return admin.AsError(err)
+	return admin.AsError(err).Code + ": " + admin.AsError(err).Message
 }
 
 func TestRetentionEditsWhileRunning(t *testing.T) {
@@ -54,8 +54,7 @@ func TestRetentionBadPeriods(t *testing.T) {
 		"0": "zero", "0s": "zero", "0d": "zero", "-1h": "negative", "": "empty", "30": "unit", "1M": "month", "6m": "minRetention", "200000d": "100y",
 	} {
 		r.SetChannel("adt", "retention: "+period)
-		fault := r.refusesToSweep()
-		r.has(fault.Code+fault.Message, retention.CodeInvalid, "channels/adt/channel.yaml:1", cause)
+		r.has(r.refusesToSweep(), retention.CodeInvalid, "channels/adt/channel.yaml:1", cause)
 		_, err := engine.Validate(r.Dir)
 		r.same(admin.AsError(err).Code, retention.CodeInvalid)
 	}
@@ -146,6 +145,17 @@ func TestRetentionDerivesAgain(t *testing.T) {
 	r.same(r.Count(admin.Filter{Where: byMRN("M1")}), 0)
 }
 
+func TestRetentionContentClockBesideAField(t *testing.T) {
+	r := newRetentionRig(t, "", "notes", "format: json\nfields: { at: { path: at, type: datetime } }\nretention: { field: at, after: 10d, content: 2d }")
+	r.Open()
+	id := r.Put("notes", fmt.Sprintf(`{"at":%d}`, r.Now().UnixMilli()))[0]
+	r.sweepAfter(3)
+	r.states("row", id)
+	r.SetChannel("notes", "format: json\nfields: { at: { path: at, type: datetime }, n: n }\nretention: { field: at, after: 10d, content: 2d }")
+	r.sweepAfter(8)
+	r.states("gone", id)
+}
+
 func TestRetentionClockJumps(t *testing.T) {
 	r := newRetentionRig(t, "defaults: { retentionInterval: 1s }", "adt", "retention: 1d")
 	r.Start()
@@ -201,7 +211,8 @@ func TestRetentionPolicyGivesFacts(t *testing.T) {
 
 	policy := enginetest.Must(r.Policy(t.Context(), admin.PolicyRequest{Chart: true}))
 	c := policy.Channels[0]
-	r.same([]any{c.Name, c.Summary, c.SetIn["content"], c.SetIn["metadata"]}, []any{"adt", "content=7d metadata=90d", "ebb.yaml:3", "channels/adt/channel.yaml:1"})
+	r.same([]any{c.Name, c.Rule, c.SetIn["content"], c.SetIn["metadata"]}, []any{"adt", "content=7d metadata=90d", "ebb.yaml:3", "channels/adt/channel.yaml:1"})
+	r.same(c.Summary, "content is deleted 7d after a message is done; a message is deleted 90d after it is done; a failed one is kept until it is replayed or cleared")
 	r.same([]int{c.Counts.Stored, c.Overdue, c.Held, policy.Holds, policy.Archive.Files, policy.Folders[0].Overdue}, []int{4, 2, 1, 1, 1, 1})
 	r.same([]time.Time{c.Oldest, c.OldestContent}, []time.Time{r.show(emptied).Message.Received, r.show(held).Message.Received})
 	r.same(c.OldestOverdue, r.show(held+1).Expiry.Content)

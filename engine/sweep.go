@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -29,7 +30,11 @@ func (e *Engine) Retention(ctx context.Context, caller admin.Caller, req admin.R
 	if err := e.liftDoubt(); err != nil {
 		return retention.Report{}, err
 	}
-	return e.sweep(ctx, caller, e.Now())
+	report, err := e.sweep(ctx, caller, e.Now())
+	if err == nil {
+		e.raise(alarmUpkeep, "", "")
+	}
+	return report, err
 }
 
 func (e *Engine) dryRun(ctx context.Context, caller admin.Caller, at time.Time) (retention.Report, error) {
@@ -46,9 +51,7 @@ func (e *Engine) dryRun(ctx context.Context, caller admin.Caller, at time.Time) 
 	s.options.DryRun = true
 	report, err := retention.Sweep(ctx, s, s.options)
 	if err == nil {
-		if err := e.expireArchives(ctx, caller, at, &report); err != nil {
-			e.Log.Warn("retention-skipped", "step", "archive.keep", "error", err)
-		}
+		e.noteTask(ctx, &report, "archive.keep", e.expireArchives(ctx, caller, at, &report))
 	}
 	return report, err
 }
@@ -90,31 +93,17 @@ func (e *Engine) sweep(ctx context.Context, caller admin.Caller, now time.Time) 
 		return retention.Report{}, e.refuse(entry(caller, audit.Retention, "", nil), explain(err))
 	}
 	report, err := retention.Sweep(ctx, s, s.options)
-	swept := &event.Swept{Errors: report.Errors(), Skipped: map[string]string{}}
-	for _, c := range report.Channels {
-		if c.Skipped != "" {
-			swept.Skipped[c.Name] = c.Skipped
-		} else if c.Failed > 0 {
-			swept.Skipped[c.Name] = "hook-failed"
-		}
-	}
-	for _, f := range report.Folders {
-		if f.Skipped != "" || f.Failed > 0 {
-			swept.Skipped[f.Name] = retention.CodeFolder
-		}
-	}
 	// The rest is attempted whatever fails before it, and erasing even if ctx has ended.
-	step := func(name string, stepErr error) {
-		if err = errors.Join(err, stepErr); stepErr != nil && ctx.Err() == nil {
-			e.Log.Warn("retention-skipped", "step", name, "error", stepErr)
-			swept.Errors, swept.Skipped[name] = swept.Errors+1, retention.CodeStore
-		}
-	}
-	step("unfinished purges", purgeErr)
-	step("held drops", e.payDrops(ctx, caller))
-	step("archive.keep", e.expireArchives(ctx, caller, now, &report))
-	step("the audit log", e.pruneAudit(ctx, caller, now, &report))
-	step("erasure", e.store.Erase())
+	e.noteTask(ctx, &report, "unfinished purges", purgeErr)
+	e.noteTask(ctx, &report, "held drops", e.payDrops(ctx, caller))
+	e.noteTask(ctx, &report, "archive.keep", e.expireArchives(ctx, caller, now, &report))
+	e.noteTask(ctx, &report, "the audit log", e.pruneAudit(ctx, caller, now, &report))
+	// Without erasure, nothing that the report counts is gone.
+	eraseErr := e.store.Erase()
+	e.noteTask(ctx, &report, "erasure", eraseErr)
+	err = errors.Join(cmp.Or(err, ctx.Err()), eraseErr)
+	report.ErasurePending = e.log.ErasurePending()
+	swept := sweptEvent(report)
 
 	e.Log.Info(report.Line())
 	done := entry(caller, audit.Retention, "", audit.Detail{
@@ -125,6 +114,33 @@ func (e *Engine) sweep(ctx context.Context, caller admin.Caller, now time.Time) 
 		return report, e.refuse(done, err)
 	}
 	return report, errors.Join(err, e.record(done, swept), e.compactSoon(ctx))
+}
+
+// noteTask puts a task's failure in the report, so that it does not hide what the sweep did.
+func (e *Engine) noteTask(ctx context.Context, report *retention.Report, name string, err error) {
+	if err != nil && ctx.Err() == nil {
+		e.Log.Warn("retention-skipped", "step", name, "code", retention.CodeStore, "error", err)
+		report.Unfinished = append(report.Unfinished, retention.Task{Name: name, Skip: retention.Skip{Skipped: retention.CodeStore, Cause: err.Error()}})
+	}
+}
+
+// sweptEvent keeps what went wrong, for the alarms.
+func sweptEvent(report retention.Report) *event.Swept {
+	swept := &event.Swept{Errors: report.Errors(), Skipped: map[string]string{}}
+	for _, c := range report.Channels {
+		if c.Skipped != "" || c.Failed > 0 {
+			swept.Skipped[c.Name] = cmp.Or(c.Skipped, "hook-failed")
+		}
+	}
+	for _, f := range report.Folders {
+		if f.Skipped != "" || f.Failed > 0 {
+			swept.Skipped[f.Name] = retention.CodeFolder
+		}
+	}
+	for _, task := range report.Unfinished {
+		swept.Skipped[task.Name] = task.Skipped
+	}
+	return swept
 }
 
 func (s *sweeper) archived(_ context.Context, file retention.ArchivedFile) error {
@@ -166,7 +182,7 @@ func (s *sweeper) ApplyExpiry(ctx context.Context, x retention.Expiry) (retentio
 
 // fileGate checks the holds on a batch of loose files, and audits it before it is removed.
 func (e *Engine) fileGate(caller admin.Caller, reason string) retention.FileGate {
-	return func(_ context.Context, batch retention.FileBatch, remove func()) (bool, error) {
+	return func(ctx context.Context, batch retention.FileBatch, remove func()) (bool, error) {
 		e.destroying.Lock()
 		defer e.destroying.Unlock()
 		holds, err := e.currentHolds()
@@ -178,6 +194,9 @@ func (e *Engine) fileGate(caller admin.Caller, reason string) retention.FileGate
 		}
 		detail := audit.Detail{"reason": audit.Text(reason), "folder": audit.Text(batch.Folder), "files": audit.Int(batch.Count)}
 		if err := e.record(entry(caller, audit.RetentionDelete, "", detail)); err != nil {
+			return false, err
+		}
+		if err := e.log.Leading(ctx); err != nil {
 			return false, err
 		}
 		remove()

@@ -158,9 +158,10 @@ func (v *Retention) ListExpiring(ctx context.Context, q retention.Query, after r
 			return page, err
 		}
 		page.Next, err = v.judgePage(q, page.Next, limit-len(page.Due), func(r *Row, verdict Verdict) {
-			if verdict == Due {
+			switch verdict {
+			case Due:
 				page.Due = append(page.Due, retention.Ref{ID: r.ID, Version: r.Version})
-			} else if verdict == Held {
+			case Held:
 				page.Held++
 			}
 		})
@@ -186,9 +187,10 @@ func (v *Retention) Overdue(ctx context.Context, q retention.Query, firstOnly bo
 			return o, err
 		}
 		after, err = v.judgePage(q, after, limit, func(r *Row, verdict Verdict) {
-			if verdict == Held {
+			switch verdict {
+			case Held:
 				o.Held++
-			} else if verdict == Due {
+			case Due:
 				o.Messages, o.Deliveries = o.Messages+1, o.Deliveries+len(r.Deliveries)
 				if since := v.dueSince(q, r); o.Since.IsZero() || since.Before(o.Since) {
 					o.Since = since

@@ -31,6 +31,16 @@ type Report struct {
 	// audit log's clock and `archive.keep`. Line and WriteText show them.
 	AuditPruned     int `json:"auditPruned,omitempty"`
 	ArchivesExpired int `json:"archivesExpired,omitempty"`
+	// ErasurePending is set while some replica of the store may still hold what opens the deleted messages.
+	ErasurePending bool `json:"erasurePending,omitempty"`
+	// Unfinished is for such a caller's own tasks that failed. They count as Skipped.
+	Unfinished []Task `json:"unfinished,omitempty"`
+}
+
+// Task is a part of a sweep that is neither a channel nor a folder.
+type Task struct {
+	Name string `json:"name"`
+	Skip
 }
 
 // ChannelReport is one channel's part of a sweep.
@@ -110,8 +120,9 @@ func (r *Report) addFolder(f FolderReport) {
 	r.Failed += f.Failed
 }
 
-// Skipped counts the channels and folders that the sweep could not finish.
-func (r Report) Skipped() (n int) {
+// Skipped counts the channels, folders and tasks that the sweep could not finish.
+func (r Report) Skipped() int {
+	n := len(r.Unfinished)
 	for _, c := range r.Channels {
 		if c.Skipped != "" {
 			n++

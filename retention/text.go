@@ -25,6 +25,9 @@ func (r Report) Line() string {
 		fmt.Fprintf(&b, " archives=%d", r.ArchivesExpired)
 	}
 	fmt.Fprintf(&b, " held=%d errors=%d", r.Held, r.Errors())
+	if r.ErasurePending {
+		b.WriteString(" erasure=pending")
+	}
 	return b.String()
 }
 
@@ -42,6 +45,9 @@ func (r Report) WriteText(w io.Writer) error {
 		}
 		fmt.Fprintf(&b, "folder %s: %s (%s)\n", f.Name, counted(f.Files, "file", "files"), scope)
 		f.write(&b, "folder "+f.Name)
+	}
+	for _, task := range r.Unfinished {
+		task.write(&b, task.Name)
 	}
 	_, err := io.WriteString(w, b.String())
 	return err
@@ -80,6 +86,9 @@ func (r Report) writeTotals(b *strings.Builder) {
 	say(r.Held, "overdue item", "overdue items", "kept by a hold")
 	say(r.Failed, "item", "items", "left after an error, for the next sweep: see the log")
 	say(r.Unaudited, "message", "messages", "deleted without an audit entry: see the log")
+	if r.ErasurePending {
+		b.WriteString("Erasure is pending: a replica is down, and still has its copy.\n")
+	}
 }
 
 func (c ChannelReport) write(b *strings.Builder) {
