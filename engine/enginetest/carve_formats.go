@@ -48,7 +48,12 @@ func carveKeys(files map[string][]byte, masters []*age.X25519Identity) map[keyPl
 				continue
 			}
 			gcm := Must(cipher.NewGCM(Must(aes.NewCipher(fileKey(header.Wrapped, masters)))))
-			for n, rest := uint64(0), file[headerSize:]; n < 2*slots && len(rest) >= keySize; n, rest = n+1, rest[keySize:] {
+			rest, packed := bytes.CutPrefix(file[headerSize:], []byte("EBBPACK1"))
+			for i, n := 0, uint64(0); i < 2*slots && len(rest) >= keySize; i, n, rest = i+1, n+1, rest[keySize:] {
+				// In a packed file each slot follows its index.
+				if packed && i%2 == 0 && len(rest) >= 2+keySize {
+					n, rest = 2*uint64(binary.BigEndian.Uint16(rest)), rest[2:]
+				}
 				plain, err := gcm.Open(nil, binary.BigEndian.AppendUint32(slices.Clone(rest[:8]), uint32(n)), rest[8:keySize], nil)
 				if place := (keyPlace{header.File*slots + n/2, n % 2}); err == nil && !slices.Contains(found[place], key(plain)) {
 					found[place] = append(found[place], key(plain))

@@ -59,9 +59,18 @@ func (d Folder) Header(number uint64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, HeaderSize))
 }
 
-func (d Folder) Load(number uint64) ([]byte, error) { return os.ReadFile(d.path(number)) }
+func (d Folder) Load(number uint64) ([]byte, error) {
+	stored, err := os.ReadFile(d.path(number))
+	if isPacked(stored) {
+		return unpack(stored), err
+	}
+	return stored, err
+}
 
 func (d Folder) Replace(number uint64, data []byte) error {
+	if live := liveSlots(data); sparse(live, data) {
+		data = pack(data, live)
+	}
 	if err := disk.MkdirAll(string(d), 0o700); err != nil {
 		return err
 	}
@@ -72,54 +81,61 @@ func (d Folder) Replace(number uint64, data []byte) error {
 		return err
 	}
 	defer old.Close()
+	info, err := old.Stat()
+	if err != nil {
+		return err
+	}
 	if err := disk.Replace(d.path(number), data); err != nil {
 		return err
 	}
 	// The old file has no name now, but its blocks still hold keys.
-	if _, err := old.WriteAt(make([]byte, len(data)), 0); err != nil {
+	if _, err := old.WriteAt(make([]byte, info.Size()), 0); err != nil {
 		return err
 	}
 	return old.Sync()
 }
 
-const page = 4096
-
-func (d Folder) Overwrite(number uint64, old, data []byte) error {
-	f, err := os.OpenFile(d.path(number), os.O_WRONLY, 0)
+func (d Folder) Overwrite(number uint64, _, data []byte) error {
+	stored, err := os.ReadFile(d.path(number))
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	chunk := func(b []byte, at int) []byte { return b[min(at, len(b)):min(at+page, len(b))] }
-	changed := func(at int) bool { return !bytes.Equal(chunk(old, at), chunk(data, at)) }
-	for from, to := range runs(len(data), changed) {
-		if _, err := f.WriteAt(data[from:to], int64(from)); err != nil {
-			return err
+	changed := data
+	if isPacked(stored) {
+		if changed = packAs(stored, data); changed == nil {
+			return d.Replace(number, data)
 		}
 	}
-	if err := f.Sync(); err != nil || isZero(data[HeaderSize:]) {
+	// In place first, which needs no free disk.
+	if err := writeChanges(d.path(number), stored, changed); err != nil {
 		return err
 	}
-	// So that one long-kept message does not pin a whole file's blocks.
-	for from, to := range runs(len(data), func(at int) bool { return changed(at) && isZero(chunk(data, at)) }) {
-		disk.Release(f, int64(from), int64(to-from))
+	if sparse(liveSlots(data), stored) {
+		_ = d.Replace(number, data) // it only saves space
 	}
 	return nil
 }
 
-// runs yields each stretch of whole pages, within size, for which is holds.
-func runs(size int, is func(at int) bool) func(yield func(from, to int) bool) {
-	return func(yield func(from, to int) bool) {
-		for at := 0; at < size; at += page {
-			from := at
-			for at < size && is(at) {
-				at += page
-			}
-			if at > from && !yield(from, min(at, size)) {
-				return
-			}
-		}
+// writeChanges writes the stretch of pages in which data differs from old, and flushes.
+func writeChanges(path string, old, data []byte) error {
+	const page = 4096
+	same := func(at int) bool {
+		end := min(at+page, len(data))
+		return end <= len(old) && bytes.Equal(old[at:end], data[at:end])
 	}
+	from, to := 0, (len(data)-1)/page*page
+	for from < to && same(from) {
+		from += page
+	}
+	for to > from && same(to) {
+		to -= page
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteAt(data[from:min(to+page, len(data))], int64(from))
+	return errors.Join(err, f.Sync(), f.Close())
 }
 
 func (d Folder) Remove(number uint64) error { return os.Remove(d.path(number)) }

@@ -143,7 +143,7 @@ func TestDamageIsNotTakenForDestruction(t *testing.T) {
 	want(t, pairs, 1, Content, ErrGone, s)
 }
 
-func TestHolesKeepTheirNeighboursAndAnEmptyFileGoes(t *testing.T) {
+func TestASparseFileIsPackedAndAnEmptyOneGoes(t *testing.T) {
 	shelf, ring, s, pairs := filled(t, 0, 2000, SlotsPerFile-1)
 	var rest, survivors []Erasure
 	for slot := range uint64(SlotsPerFile) {
@@ -160,6 +160,20 @@ func TestHolesKeepTheirNeighboursAndAnEmptyFileGoes(t *testing.T) {
 		want(t, pairs, slot, Row, nil, again)
 	}
 	want(t, pairs, 1000, Row, ErrGone, again)
+	if info, err := os.Stat(shelf.path(0)); err != nil || info.Size() > 2*HeaderSize {
+		t.Errorf("three slots take %d bytes, %v", info.Size(), err)
+	}
+
+	// A packed file still loses single keys, and takes new ones.
+	must(t, again.Destroy([]Erasure{{Slot: 0}}))
+	want(t, pairs, 0, Content, ErrGone, open(t, shelf, ring))
+	fresh, err := again.Fresh(SlotsPerFile - 2)
+	must(t, err)
+	again.Close()
+	pairs[SlotsPerFile-2], survivors = fresh, append(survivors, Erasure{SlotsPerFile - 2, true})
+	for _, slot := range []uint64{0, 2000, SlotsPerFile - 2} {
+		want(t, pairs, slot, Row, nil, open(t, shelf, ring))
+	}
 	must(t, again.Destroy(survivors))
 	if _, err := shelf.Load(0); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the empty file: %v", err)
