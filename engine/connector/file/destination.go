@@ -114,6 +114,10 @@ func (d *Destination) settle() error {
 			return err
 		}
 	}
+	// A process that was killed may have renamed its stages without flushing the folder.
+	if err := disk.Sync(d.dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	d.unpublished, d.doubtful = keep, false
 	return d.publish()
 }
