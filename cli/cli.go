@@ -149,7 +149,7 @@ func answer[T any](a *app, result T, text func(w io.Writer)) error {
 	a.stderr.end()
 	a.answered = true
 	if a.json {
-		encoder := json.NewEncoder(a.stdout)
+		encoder := json.NewEncoder(plainJSON{a.stdout})
 		encoder.SetEscapeHTML(false)
 		if err := encoder.Encode(admin.Tidy(result)); err != nil {
 			return err

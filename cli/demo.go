@@ -78,6 +78,11 @@ func (a *app) runDemo(ctx context.Context, e *engine.Engine, project demoProject
 		if err := s.tell(ctx); err != nil {
 			return err
 		}
+		if !once {
+			if err := slowDemoClocks(project.Dir); err != nil {
+				return err
+			}
+		}
 		if err := answer(a, s, func(w io.Writer) { s.writeEnding(w, once) }); err != nil {
 			return err
 		}

@@ -69,6 +69,17 @@ func writeDemoProject(dir string) (demoProject, error) {
 	return p, nil
 }
 
+// slowDemoClocks leaves time to open a message in the console. The running engine takes the edit up.
+func slowDemoClocks(dir string) error {
+	path := filepath.Join(dir, projectFile)
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	slower := strings.NewReplacer("content: 3s", "content: 2m", "metadata: 6s", "metadata: 5m", "retentionInterval: 1s", "retentionInterval: 15s")
+	return disk.Replace(path, []byte(slower.Replace(string(text))))
+}
+
 // freePorts holds each port until it has them all, so that they differ.
 func freePorts(n int) (ports []int, err error) {
 	for range n {

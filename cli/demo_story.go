@@ -156,10 +156,10 @@ func (s *story) await(ctx context.Context, outcome string, done func(admin.Count
 
 func (s *story) writeEnding(w io.Writer, once bool) {
 	fmt.Fprintf(w, "\nLook around:\n  ebb -C %[1]s policy\n  ebb -C %[1]s audit\n  ebb -C %[1]s archive list\nStart your own:\n  ebb init my-project\n", shellWord(s.Dir))
-	fmt.Fprintf(w, "\nConsole: %s\nToken:   %s\n", s.Console, s.Token)
+	fmt.Fprintf(w, "\nConsole: %s#token=%s\nToken:   %[2]s\n", s.Console, s.Token)
 	if once {
 		fmt.Fprintf(w, "The engine stops here. To open the console: ebb -C %s start\n", shellWord(s.Dir))
 	} else {
-		fmt.Fprintln(w, "Messages keep arriving until you press Ctrl-C.")
+		fmt.Fprintln(w, "Messages keep arriving until you press Ctrl-C. From here on, their content is kept for 2 minutes and their rows for 5.")
 	}
 }

@@ -38,9 +38,7 @@ acknowledged. Under systemd, use Type=notify.`,
 				a.notify(daemon.SdNotifyStopping)
 				close(told)
 			})
-			err := a.alone(ctx, func() error {
-				return a.withEngine(func(e *engine.Engine) error { return e.Run(ctx, options) })
-			})
+			err := a.alone(ctx, func() error { return engine.Start(ctx, a.dir, a.engineOptions(), options) })
 			if cancelled() {
 				return err
 			}

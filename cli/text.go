@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"ebb/eventlog/audit"
@@ -28,6 +29,25 @@ func plain(s string) string {
 		s = s[size:]
 	}
 	return b.String()
+}
+
+// plainJSON does the same for an encoder's output, which comes a whole value at a time.
+// The encoder itself escapes only what lies below a space.
+type plainJSON struct{ io.Writer }
+
+func (w plainJSON) Write(encoded []byte) (int, error) {
+	out := make([]byte, 0, len(encoded))
+	for _, r := range string(encoded) {
+		if r == '\n' || unicode.IsGraphic(r) {
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	_, err := w.Writer.Write(out)
+	return len(encoded), err
 }
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")

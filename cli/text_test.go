@@ -53,3 +53,11 @@ func TestLogLines(t *testing.T) {
 		}
 	}
 }
+
+func TestJSONCannotActOnATerminal(t *testing.T) {
+	var out strings.Builder
+	_, err := plainJSON{&out}.Write([]byte("\"ø\u009b\x7f\u202e\U000e0001\"\n"))
+	if want := `"ø\u009b\u007f\u202e\udb40\udc01"` + "\n"; err != nil || out.String() != want {
+		t.Errorf("got %q, %v", out.String(), err)
+	}
+}
