@@ -201,7 +201,10 @@ func opsPost(port int, key, body string) string {
 	if request.Close = true; key != "" {
 		request.Header.Set("Idempotency-Key", key)
 	}
-	response := et.Must(http.DefaultClient.Do(request))
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err.Error()
+	}
 	defer response.Body.Close()
 	return fmt.Sprint(response.StatusCode, " ", strings.TrimSpace(string(et.Must(io.ReadAll(response.Body)))))
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"ebb/engine/admin"
@@ -44,11 +43,14 @@ func (c *channel) passThrough(ctx context.Context, in intake, arrivals []arrival
 		if a.outcome == event.Failed {
 			refuse(a.id, a.failure.code, a.failure.summary)
 		}
-		if at := slices.IndexFunc(a.deliveries, func(d event.Delivery) bool { return d.Code == codeTransform }); at >= 0 {
-			refuse(a.id, codeTransform, "the script of destination "+a.deliveries[at].Destination+" failed")
+		// By pointer: the projector shares these, and may be filling in their other fields.
+		for j := range a.deliveries {
+			if d := &a.deliveries[j]; d.Code == codeTransform {
+				refuse(a.id, codeTransform, "the script of destination "+d.Destination+" failed")
+			}
 		}
-		for _, d := range a.deliveries {
-			if d.Code == codeUnconfirmed && refusals[i] == nil {
+		for j := range a.deliveries {
+			if d := &a.deliveries[j]; d.Code == codeUnconfirmed && refusals[i] == nil {
 				byDestination[d.Destination] = append(byDestination[d.Destination], connector.Delivery{Message: a.id, N: d.N, Generation: 1, Body: a.parts[d.Part]})
 			}
 		}

@@ -213,3 +213,18 @@ func TestPythonHL7SendsAndReceivesThroughTheEngine(t *testing.T) {
 		})
 	}
 }
+
+func TestAFullDiskRefusesAndRecovers(t *testing.T) {
+	in, out := et.FreePort(), et.FreePort()
+	r := opsNew(t, "", "source: { mllp: { port: %d } }\ndestinations: [%s]", in, opsTo("lab", out, ""))
+	r.Start().Put("adt", opsADT(1))
+	r.Write("ebb.yaml", strings.Replace(et.Preamble, "1MiB", "1000TiB", 1))
+	ct.Eventually(t, "the alarm", func() bool { return r.Alarms()["disk-full"] != "" })
+	sender := r.dial(in)
+	opsSame(t, opsAck(sender, opsADT(2)), hl7.AR)
+	et.NewSink(t, out)
+	r.await("delivered", 1)
+	r.Settings("")
+	ct.Eventually(t, "room", func() bool { return opsAck(sender, opsADT(2)) == hl7.AA })
+	r.await("delivered", 2)
+}

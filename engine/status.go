@@ -30,6 +30,9 @@ func (e *Engine) Status(ctx context.Context, _ admin.Caller, _ admin.None) (admi
 	if err := cmp.Or(e.store.Err(), s.fromStore(ctx)); err != nil {
 		s.alarm(alarmStore, "", "", "%v", err)
 	}
+	if e.log.ErasurePending() {
+		s.alarm(alarmErasure, "", "bring that NATS server back; the active node then finishes by itself", "a NATS server has yet to show that it has forgotten destroyed keys")
+	}
 	s.disk()
 	slices.SortFunc(s.Alarms, func(a, b admin.Alarm) int {
 		return cmp.Or(cmp.Compare(a.Code, b.Code), cmp.Compare(a.Channel, b.Channel))
@@ -40,6 +43,7 @@ func (e *Engine) Status(ctx context.Context, _ admin.Caller, _ admin.None) (admi
 const (
 	alarmNotStarted = "channel-not-started"
 	alarmPurge      = "purge-unfinished"
+	alarmErasure    = "erasure-pending"
 )
 
 type status struct {
@@ -72,8 +76,15 @@ func (s *status) fromStore(ctx context.Context) error {
 		s.alarm(alarmSweep, s.e.knownChannel(name), "the log has the cause; `ebb retention` tries again", "the last sweep did not finish %s (%s)", name, code)
 	}
 	if state.Doubt.Remaining > 0 {
-		s.alarm(state.Doubt.Code, "", "check the clock, then run `ebb retention`",
-			"scheduled sweeps wait for %s of running, because the clock jumped ahead or the store was salvaged", (time.Duration(state.Doubt.Remaining) * time.Millisecond).Round(time.Minute))
+		cause, check := "the clock jumped ahead", "check the clock"
+		switch state.Doubt.Code {
+		case doubtSalvaged:
+			cause, check = "the store was salvaged, and a hold may have been lost", "check `ebb hold list`"
+		case doubtRestored:
+			cause, check = "holds were placed after the backup that was restored", "place them again"
+		}
+		s.alarm(state.Doubt.Code, "", check+", then run `ebb retention`",
+			"scheduled sweeps wait for %s of running, because %s", (time.Duration(state.Doubt.Remaining) * time.Millisecond).Round(time.Minute), cause)
 	}
 	// A purge that is under way holds sweeping.
 	if len(state.Purges) > 0 && s.e.sweeping.TryLock() {

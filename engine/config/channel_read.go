@@ -3,8 +3,8 @@ package config
 import (
 	"path/filepath"
 	"regexp"
-	"unicode/utf8"
 	"slices"
+	"unicode/utf8"
 
 	"gopkg.in/yaml.v3"
 

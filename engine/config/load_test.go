@@ -143,6 +143,7 @@ func TestEveryProjectSetting(t *testing.T) {
 		&Endpoint{"0.0.0.0", 8480, &TLS{Cert: at("cert.pem"), Key: at("key.pem"), CA: at("ca.pem")}},
 		[]Token{{"ops", "operator", "0123", []string{"adt"}, []string{"acme"}}}, map[string]string{"ebb-ops": "operator"},
 	})
+	same(t, strings.Contains(p.Ready().Error(), "nats cannot be used together with log"), true)
 	same(t, p.Log, &Log{[]string{"tls://n1.example:4222", "tls://n2.example:4222"}, at("ebb.creds"), &TLS{}, 5, "east"})
 	same(t, len(p.Files), 4)
 	same(t, p.Files[0], File{projectFile, fmt.Sprintf("%x", sha256.Sum256([]byte(files[projectFile]))), []string{

@@ -54,10 +54,16 @@ type certificateUse struct {
 }
 
 // Ready reports what Load lets pass for the sake of commands that open no connection: a secret whose
-// variable is unset, and a certificate that does not load. Its error is an *Error.
+// variable is unset, a certificate that does not load, and ports that exclude each other. Its error is an *Error.
 func (p *Project) Ready() error {
 	if len(p.Unset) > 0 {
 		return p.Unset[0]
+	}
+	if p.Log != nil && p.NATS != nil {
+		return &Error{
+			File: projectFile, Code: CodeInvalid, Message: "nats cannot be used together with log: subscribers' logins are for the embedded log",
+			Hint: "remove nats, and use `forward` or a consumer on the cluster's AUDIT stream",
+		}
 	}
 	for _, use := range p.certificates {
 		if _, err := use.files.read(); err != nil {

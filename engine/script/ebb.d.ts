@@ -86,6 +86,8 @@ declare module "ebb" {
     message: number;
     /** Set when the event is about one delivery. */
     destination?: string;
+    /** Why it failed, such as "transform" or "ack-AE". */
+    code?: string;
   }
 
   export interface LifecycleEvent {
