@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"path/filepath"
 	"sync"
@@ -144,12 +143,7 @@ func (e *embedded) createStreams() error {
 	if !created {
 		return nil
 	}
-	return errors.Join(disk.Sync(filepath.Dir(e.dir)), filepath.WalkDir(e.dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.IsDir() {
-			return err
-		}
-		return disk.Sync(path)
-	}))
+	return errors.Join(disk.Sync(filepath.Dir(e.dir)), disk.SyncTree(e.dir))
 }
 
 // stop ends the server, if it runs. The caller holds mu.

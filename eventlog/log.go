@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"ebb/eventlog/audit"
+	"ebb/eventlog/disk"
 	"ebb/eventlog/event"
 	"ebb/eventlog/keys"
 )
@@ -121,6 +122,12 @@ func Open(options Options) (_ *Log, err error) {
 }
 
 func (l *Log) openEmbedded() (err error) {
+	// A killed process may have written what it never flushed, and this one will act on all that it reads.
+	if l.Unclean() {
+		if err := disk.SyncTree(l.folder.dir); err != nil {
+			return err
+		}
+	}
 	shelf := keys.Folder(l.folder.path(keysDir))
 	if l.Keys, err = keys.Open(shelf, l.options.Ring); err != nil {
 		return err
