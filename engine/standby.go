@@ -115,9 +115,8 @@ func (e *Engine) standBy(ctx context.Context, p *project, options RunOptions) (*
 		return nil, err
 	}
 	s.takeUpEdits()
-	if p = s.project.Load(); p.DataDir == e.opened.DataDir {
-		e.opened = p.Project
-	}
+	p = s.project.Load()
+	e.opened = p.Project
 	e.Log.Info("taking over", "unclean", e.log.Unclean())
 	return p, nil
 }
