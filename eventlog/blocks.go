@@ -194,6 +194,15 @@ func (b *blocks) readAt(seq uint64, dst []byte, offset int) error {
 	return err
 }
 
+func (b *blocks) first() (uint64, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.refresh(); err != nil || len(b.list) == 0 {
+		return 0, err
+	}
+	return b.list[0].first, nil
+}
+
 func (b *blocks) last() (uint64, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
