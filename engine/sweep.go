@@ -66,6 +66,9 @@ type sweeper struct {
 }
 
 func (e *Engine) newSweep(ctx context.Context, caller admin.Caller, now time.Time) (*sweeper, error) {
+	if err := e.findArchiveMark(ctx, e.project()); err != nil {
+		return nil, err
+	}
 	if err := e.derive(ctx, caller.Progress); err != nil {
 		return nil, err
 	}
