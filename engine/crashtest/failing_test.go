@@ -5,34 +5,35 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
+	"ebb/engine/admin"
 	"ebb/engine/enginetest"
 	"ebb/eventlog/keys"
 )
 
-// failCalls makes the engine's calls of one kind on one file fail with EIO.
-// Once one has, it mends the disk and sends how many did.
-func (s *site) failCalls(name, path string) (mended chan int) {
+const streams = ".ebb/data/log/jetstream/EBB/streams/"
+
+// failCalls makes the engine's calls of one kind on one file fail with EIO, and return
+// after a delay, until mend. failed counts them.
+func (s *site) failCalls(name, path, delay string) (failed func() int, mend func()) {
 	var output enginetest.Buffer
 	path = filepath.Join(enginetest.Must(filepath.EvalSymlinks(s.Dir)), path)
-	strace := exec.CommandContext(s.ctx, "strace", "-f", "-p", fmt.Sprint(s.ebb.PID), "-P", path, "-e", "signal=none", "-e", "trace="+name, "-e", "inject="+name+":error=EIO")
+	inject := "inject=" + name + ":error=EIO:delay_exit=" + delay
+	strace := exec.CommandContext(s.ctx, "strace", "-f", "-p", fmt.Sprint(s.ebb.PID), "-P", path, "-e", "signal=none", "-e", "trace="+name, "-e", inject)
 	strace.Stderr = &output
 	s.must(strace.Start())
 	s.must(s.until("strace is attached", func() (bool, error) { return output.String() != "", nil }))
 	if !strings.Contains(output.String(), "attached") {
 		s.t.Skipf("strace cannot attach here: %v %s", strace.Wait(), &output)
 	}
-	mended = make(chan int, 1)
-	go func() {
-		_ = s.until("a call fails", func() (bool, error) { return strings.Contains(output.String(), "INJECTED"), nil })
+	return func() int { return strings.Count(output.String(), "INJECTED") }, func() {
 		_ = strace.Process.Signal(syscall.SIGTERM)
 		_ = strace.Wait()
-		mended <- strings.Count(output.String(), "INJECTED")
-	}()
-	return mended
+	}
 }
 
 // After a failed flush the bytes may be on disk or not. Whichever it is, a sender
@@ -40,7 +41,6 @@ func (s *site) failCalls(name, path string) (mended chan int) {
 func TestFailedWritesAreSettled(t *testing.T) {
 	t.Parallel()
 	needStrace(t)
-	const streams = ".ebb/data/log/jetstream/EBB/streams/"
 	paths := map[string]string{
 		"log": streams + "EVENTS/msgs/1.blk", "AUDIT": streams + "AUDIT/msgs/1.blk",
 		"keys": ".ebb/data/keys/" + keys.FileName(0), "projections": ".ebb/data/projections.db", "source": "in", "destination": "out",
@@ -55,17 +55,52 @@ func TestFailedWritesAreSettled(t *testing.T) {
 		s.start()
 		s.must(inTurn(s.placeHold, s.traffic, s.drain))
 		file, name, _ := strings.Cut(fault, " ")
-		mended := s.failCalls(name, paths[file])
+		// The delay lets the disk be mended before the engine hears of the failure.
+		failed, mend := s.failCalls(name, paths[file], "10s")
+		mended := make(chan error, 1)
+		go func() {
+			err := s.until("a call fails", func() (bool, error) { return failed() > 0, nil })
+			mend()
+			mended <- err
+		}()
 		if err := s.traffic(); err != nil && !errors.Is(err, errRefused) {
 			t.Error(err)
 		}
 		t.Log("the purge:", s.purge())
-		if <-mended == 0 {
-			t.Fatal("no call failed")
-		}
+		s.must(<-mended)
 		s.awaitAnswer(false)
 		s.must(s.traffic())
 		s.awaitAlarm("store-failing", false)
 		s.finish()
 	})
+}
+
+// The flush that would settle a failed one fails too, so nobody can say what is on disk.
+func TestUnknownOutcomeStopsWritingUntilARestart(t *testing.T) {
+	t.Parallel()
+	needStrace(t)
+	s := newSite(t)
+	s.failedWrites = true
+	s.start()
+	s.must(inTurn(s.placeHold, s.traffic, s.drain))
+	_, mend := s.failCalls("fsync", streams+"EVENTS/msgs/1.blk", "1us")
+	if s.sendMLLP(lab, 1) == nil {
+		t.Fatal("a message was acknowledged with no flush")
+	}
+	s.messages[len(s.messages)-1].answer = unanswered // it may prove to be stored
+	mend()
+	if err := s.sendMLLP(lab, 1); !errors.Is(err, errRefused) {
+		t.Fatalf("the next message: %v", err)
+	}
+	status := enginetest.Must(s.Status(s.ctx))
+	if !slices.ContainsFunc(status.Alarms, func(a admin.Alarm) bool { return a.Code == "store-failing" }) {
+		t.Errorf("status does not say that the store is failing: %+v", status.Alarms)
+	}
+	s.ebb.Signal(syscall.SIGTERM)
+	if exit := s.ebb.Wait(); exit != 1 {
+		t.Errorf("exit %d after SIGTERM", exit)
+	}
+	s.start()
+	s.must(s.traffic())
+	s.finish()
 }

@@ -16,29 +16,30 @@ import (
 	"ebb/engine/enginetest"
 )
 
-// elsewhere are the files whose points need a backup, a damaged log or a cluster. Their own tests stop at them.
-var elsewhere = regexp.MustCompile(`^(restore|salvage|cluster|migrate)`)
-
 // laterPasses are for points that start-up passes, before there is anything to lose.
 var laterPasses = []string{"commit:12", "projection:4", "audit.relayed:5", "forward.sent:3", "keys.destroyed:2", "rekey.file:2", "deleted:2"}
 
-// pointsInSource returns each crash point with the name of its file.
-func pointsInSource(t *testing.T) map[string]string {
-	points, call := map[string]string{}, regexp.MustCompile(`crash\.At\(([^)]*)\)`)
+// findInSource returns what a pattern captures in the tests or in the program, each with the name of its file.
+func findInSource(t *testing.T, tests bool, pattern string) map[string]string {
+	found, wanted := map[string]string{}, regexp.MustCompile(pattern)
 	err := filepath.WalkDir("../..", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
+		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") != tests {
 			return err
 		}
 		text, err := os.ReadFile(path)
-		for _, found := range call.FindAllSubmatch(text, -1) {
-			points[strings.Trim(string(found[1]), `"`)] = entry.Name()
+		for _, match := range wanted.FindAllSubmatch(text, -1) {
+			found[string(match[1])] = entry.Name()
 		}
 		return err
 	})
-	if err != nil || points["commit"] == "" {
+	if err != nil || len(found) == 0 {
 		t.Fatalf("the source was not read: %v", err)
 	}
-	return points
+	return found
+}
+
+func pointsInSource(t *testing.T) map[string]string {
+	return findInSource(t, false, `crash\.At\("?([^")]*)`)
 }
 
 // sideBySide runs subtests that mostly wait, more at a time than there are cores.
@@ -58,7 +59,8 @@ func sideBySide(t *testing.T, names []string, test func(t *testing.T, name strin
 func TestPromisesHoldAtEveryCrashPoint(t *testing.T) {
 	t.Parallel()
 	points := pointsInSource(t)
-	maps.DeleteFunc(points, func(_, file string) bool { return elsewhere.MatchString(file) })
+	// The embedded log never passes the points of a cluster.
+	maps.DeleteFunc(points, func(point, file string) bool { return isRepair(point) || strings.HasPrefix(file, "cluster") })
 	sideBySide(t, append(slices.Sorted(maps.Keys(points)), laterPasses...), func(t *testing.T, point string) {
 		s := newSite(t)
 		if s.launch(s.binary.With("EBB_CRASH_AT=" + point)) {

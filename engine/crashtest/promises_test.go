@@ -27,6 +27,8 @@ type view struct {
 	purged   []*purge
 	stored   map[uint64]admin.Message
 	archived map[uint64]bool
+	// top is the highest id seen by the time the store was read. The file source may give more meanwhile.
+	top uint64
 	// atRest says that no purge can be under way.
 	atRest bool
 }
@@ -44,6 +46,9 @@ func (s *site) check(atRest bool) view {
 		}
 	}
 	v.stored = s.readStore(atRest)
+	for id := range s.byID {
+		v.top = max(v.top, id)
+	}
 	s.readAudit()
 	v.archived = s.readArchives()
 	s.takeOutputs()
@@ -70,11 +75,7 @@ func (s *site) nothingIsLost(v view) {
 			unseen++
 		}
 	}
-	top := uint64(0)
-	for id := range s.byID {
-		top = max(top, id)
-	}
-	for id := uint64(1); id <= top; id++ {
+	for id := uint64(1); id <= v.top; id++ {
 		_, stored := v.stored[id]
 		if _, deleted := s.deletions[id]; !stored && !deleted && (s.byID[id] != nil || !s.failedWrites) {
 			s.t.Fatalf("id %d is gone, and no audit entry names it: %v", id, s.byID[id])
