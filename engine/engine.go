@@ -180,7 +180,7 @@ func (e *Engine) Close() error {
 	e.closeOutlets()
 	ctx, cancel := context.WithTimeout(context.Background(), farewell)
 	defer cancel()
-	if err := e.relay(ctx); err != nil && ctx.Err() == nil {
+	if err := e.relay(ctx); err != nil && ctx.Err() == nil && !e.lost() {
 		e.Log.Warn("audit entries are still to be copied to AUDIT", "error", err)
 	}
 	for _, c := range e.allChannels() {

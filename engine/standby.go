@@ -54,7 +54,7 @@ func Start(ctx context.Context, dir string, options Options, run RunOptions) err
 		lost := false
 		if err == nil {
 			err = e.Run(ctx, run)
-			p, stamped, lost = e.project(), *e.stamp.Load(), e.lost()
+			p, stamped, lost = e.project(), "", e.lost() // with no stamp, the files are read again
 			// What a lost node cannot finish, the next one does.
 			if closeErr := e.Close(); !lost {
 				return errors.Join(err, closeErr)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"filippo.io/age"
 
@@ -117,6 +118,22 @@ func TestAStandbyFollowsAChangeOfMasterKey(t *testing.T) {
 	a.process.Stop()
 	if found := b.awaitActive().Count(admin.Filter{Where: where("mrn", "M1").Where}); found != 2 {
 		t.Errorf("the standby finds %d messages", found)
+	}
+}
+
+func TestATakeoverDoesNotHideALongRest(t *testing.T) {
+	t.Parallel()
+	p := enginetest.New(t, newSite(t, natstest.New(t, 1), "ebb", "").log, "adt", enginetest.ADTFields)
+	p.Open().Put("adt", enginetest.ADT(1, "north", "M1"))
+	p.Close()
+	p.Advance(time.Hour)
+	if result := enginetest.Must(p.Open().Check(t.Context())); !result.OK || len(p.Alarms()) > 0 {
+		t.Errorf("after a short rest: %+v, alarms %v", result, p.Alarms())
+	}
+	p.Close()
+	p.Advance(8 * 24 * time.Hour)
+	if alarms := p.Open().Alarms(); alarms["clock-jumped"] == "" {
+		t.Errorf("the alarms are %v", alarms)
 	}
 }
 
