@@ -133,6 +133,7 @@ func (a *applier) applyRow(e event.Event) bool {
 
 func (a *applier) insert(m *event.Message) {
 	r := &Row{Message: *m, Born: a.commit.Seq}
+	r.Deliveries = slices.Clone(r.Deliveries) // whoever committed them may still be reading them
 	for b := range r.Blobs() {
 		*b = a.here(*b)
 	}
