@@ -30,6 +30,10 @@ func Check(ctx context.Context, dir string, options Options) (admin.CheckResult,
 		return admin.CheckResult{}, explain(err)
 	}
 	defer log.Close()
+	// A log that another node is writing would show faults that are not there.
+	if err := log.Vacant(ctx); err != nil {
+		return admin.CheckResult{}, explain(err)
+	}
 	findings, err := c.stopped(ctx, log, faults)
 	if err != nil {
 		return admin.CheckResult{}, explain(err)

@@ -49,7 +49,7 @@ func (e *Engine) adminOptions(p *project) admin.Options {
 // Ready implements admin.Service.
 func (e *Engine) Ready() bool {
 	r := e.run.Load()
-	return r != nil && r.ready.Load() && !e.lost()
+	return r != nil && r.ready.Load() && !e.lost() && e.log.Err() == nil
 }
 
 // Run receives, delivers and sweeps until ctx ends, and then finishes what is

@@ -60,7 +60,7 @@ func Start(ctx context.Context, dir string, options Options, run RunOptions) err
 				return errors.Join(err, closeErr)
 			}
 		}
-		if standby == nil || !lost && !(reached && isOutage(err)) {
+		if again := lost || reached && isOutage(err); standby == nil || !again {
 			return err
 		}
 		if ctx.Err() != nil {

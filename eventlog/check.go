@@ -20,6 +20,11 @@ var ErrNoStore = errors.New("there is no store in the data folder")
 // It changes nothing and starts no server. A fault in the format file or the
 // root keys comes back as faults; after the second, Root is not set.
 func Inspect(options Options) (l *Log, faults []error, err error) {
+	if options.Cluster != nil {
+		// The store is on the cluster, whatever the folder holds, and a node changes none of it before Follow.
+		l, err = Open(options)
+		return l, nil, err
+	}
 	f := &folder{dir: options.Dir}
 	_, err = ReadFormat(f.dir)
 	if damage, ok := errors.AsType[*DamageError](err); ok {
@@ -44,13 +49,6 @@ func Inspect(options Options) (l *Log, faults []error, err error) {
 		f.stop = nil
 	}
 	l = &Log{options: options, folder: f}
-	if options.Cluster != nil {
-		if err := l.openCluster(); err != nil {
-			f.unlock()
-			return nil, nil, err
-		}
-		return l, faults, nil
-	}
 	l.streams = newEmbedded(f.path(logDir), options.Log)
 	if l.Keys, err = keys.Open(keys.Folder(f.path(keysDir)), options.Ring); err != nil {
 		f.unlock()

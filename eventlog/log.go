@@ -175,6 +175,13 @@ func (l *Log) Resume(head Head, follow func(*event.Commit)) error {
 	return nil
 }
 
+// Err returns why the log takes no more commits, or nil.
+func (l *Log) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.stopped
+}
+
 // Landed returns the last record of the newest durable commit.
 func (l *Log) Landed() uint64 { return l.landed.Load() }
 
