@@ -116,3 +116,28 @@ func TestNothingThatIsGoneCanBeCarvedFromAnyMachine(t *testing.T) {
 	settled()
 	check("the server is back", c.Names...)
 }
+
+func TestTheNextNodeFinishesAnErasureThatWasCutShort(t *testing.T) {
+	t.Parallel()
+	for _, point := range []string{"keys.destroyed", "keys.resealed", "keys.unsealed"} {
+		t.Run(point, func(t *testing.T) {
+			t.Parallel()
+			c := natstest.New(t, 1)
+			tap, s := c.Tap("ebb"), newSite(t, c, "ebb", "", "adt", enginetest.ADTFields)
+			s.ebb = enginetest.Build(t, "crashpoints").With("EBB_CRASH_AT=" + point)
+			a := s.node().start().awaitActive()
+			s.ebb = enginetest.Build(t)
+			b := s.node().start().awaitStandby()
+			a.Put("adt", enginetest.ADT(1, "north", "M1"), enginetest.ADT(2, "north", "M2"))
+			if _, err := a.Purge(t.Context(), admin.PurgeRequest{Selector: where("mrn", "M2"), Reason: "a request", Yes: true}); err == nil {
+				t.Fatal("the node did not stop")
+			}
+			b.awaitActive()
+			eventually(t, "only the survivor opens", func() bool {
+				r := carve(t, c, tap, "n1", a, b)
+				return r.Opens("CANARY1X") && !r.Opens("CANARY2X") && r.Rows[2] == nil && !b.alarmed("erasure-pending")
+			})
+			b.must("check")
+		})
+	}
+}
