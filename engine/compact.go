@@ -76,6 +76,7 @@ func (e *Engine) compact(ctx context.Context) error {
 //  2. Destroy the keys of all that was deleted, since a replay will no longer say to.
 //  3. Copy the audit entries to AUDIT, which outlives the log.
 //  4. Commit a checkpoint of all else, and flush it to the projections.
+//     Destroy the keys of any hold or purge that ended just before it.
 //  5. Only then remove the records.
 func (e *Engine) compactStep(ctx context.Context, end uint64) (cut uint64, err error) {
 	e.maintenance.Lock()
@@ -88,8 +89,8 @@ func (e *Engine) compactStep(ctx context.Context, end uint64) (cut uint64, err e
 		next, err := e.log.NextCut(from)
 		if err != nil {
 			return 0, err
-		} else if next == 0 {
-			break
+		} else if next == 0 || next > e.log.Landed()+1 {
+			break // a commit in parts, whose rows nothing knows of yet, may start before next
 		}
 		ids, size, err := e.bornBetween(ctx, from, next)
 		if err != nil {
@@ -106,7 +107,8 @@ func (e *Engine) compactStep(ctx context.Context, end uint64) (cut uint64, err e
 	}
 	crash.At("compact.carried")
 	for _, step := range []func() error{
-		e.store.FlushedAll, e.store.Erase, func() error { return e.relay(ctx) }, func() error { return e.checkpoint(cut) }, e.store.FlushedAll,
+		e.store.FlushedAll, e.store.Erase, func() error { return e.relay(ctx) }, func() error { return e.checkpoint(cut) },
+		e.store.FlushedAll, e.store.Erase,
 	} {
 		if err := step(); err != nil {
 			return 0, err
@@ -142,6 +144,10 @@ func (e *Engine) bornBetween(ctx context.Context, from, before uint64) (ids []ui
 
 // carry copies forward, still sealed, those of the rows that were born before a record.
 func (e *Engine) carry(ctx context.Context, ids []uint64, before uint64) (copied int, err error) {
+	// Or a row that has only just landed would pass for one that is gone.
+	if err := e.store.Applied(); err != nil {
+		return 0, err
+	}
 	// Most are gone, and that can be seen without the lock.
 	rows, err := e.store.RowsByID(ids)
 	rows = slices.DeleteFunc(rows, func(r *projections.Row) bool { return r == nil || r.Born >= before })
@@ -151,7 +157,7 @@ func (e *Engine) carry(ctx context.Context, ids []uint64, before uint64) (copied
 		}
 		err = e.deciding(func() error {
 			var messages []*event.Message
-			var blobs [][]byte
+			blobs := map[event.Blob][]byte{}
 			for size := 0; len(rows) > 0 && size < carryBytes && len(messages) < 1000; rows = rows[1:] {
 				row, err := e.store.Row(rows[0].ID)
 				if err != nil {
@@ -162,11 +168,14 @@ func (e *Engine) carry(ctx context.Context, ids []uint64, before uint64) (copied
 				m := row.Message
 				m.Deliveries, messages = slices.Clone(m.Deliveries), append(messages, &m)
 				for b := range m.Blobs() {
+					if blobs[*b] != nil {
+						continue
+					}
 					sealed, err := e.log.Read(*b)
 					if err != nil {
 						return err
 					}
-					blobs, size, copied = append(blobs, sealed), size+len(sealed), copied+len(sealed)
+					blobs[*b], size, copied = sealed, size+len(sealed), copied+len(sealed)
 				}
 			}
 			return e.commitCarried(messages, blobs)
@@ -175,17 +184,17 @@ func (e *Engine) carry(ctx context.Context, ids []uint64, before uint64) (copied
 	return copied, err
 }
 
-// commitCarried commits messages with the bytes of their blobs, in order. A
+// commitCarried commits messages with the bytes of their blobs. A
 // blob that several deliveries share is written once.
-func (e *Engine) commitCarried(messages []*event.Message, blobs [][]byte) error {
+func (e *Engine) commitCarried(messages []*event.Message, blobs map[event.Blob][]byte) error {
 	return e.log.Commit(func(tx eventlog.Tx) error {
 		moved := map[event.Blob]event.Blob{}
 		for _, m := range messages {
 			for b := range m.Blobs() {
 				if _, ok := moved[*b]; !ok {
-					moved[*b] = tx.Copy(blobs[0])
+					moved[*b] = tx.Copy(blobs[*b])
 				}
-				*b, blobs = moved[*b], blobs[1:]
+				*b = moved[*b]
 			}
 			tx.Add((*event.Carried)(m))
 		}

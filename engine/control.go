@@ -66,6 +66,8 @@ func (c *channel) convergeOn(state string, r *run, bound connector.Source) error
 		if c.workers[d.Name] != nil || err != nil && !r.ready.Load() {
 			continue
 		}
+		// The worker before it may have committed deliveries that their rows do not show yet.
+		_ = c.e.store.Applied() // a store that has failed raises its own alarm
 		w, workerErr := c.startWorker(d, r.lastPass)
 		if err = errors.Join(err, workerErr); workerErr == nil {
 			c.workers[d.Name] = w

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"time"
 
 	"ebb/engine/admin"
 	"ebb/eventlog"
@@ -22,12 +23,16 @@ func (c *channel) isDerived() bool {
 
 // derived returns once every channel's stored messages follow its definitions.
 func (e *Engine) derived(ctx context.Context, progress admin.ProgressFunc) error {
-	if !e.underived.Load() {
-		return nil
+	// Not Lock: a reload holds sweeping while it waits for its old source, whose receipts wait here.
+	for e.underived.Load() {
+		if e.sweeping.TryLock() {
+			defer e.sweeping.Unlock()
+			return e.derive(ctx, progress)
+		} else if !sleep(ctx, 10*time.Millisecond) {
+			return ctx.Err()
+		}
 	}
-	e.sweeping.Lock()
-	defer e.sweeping.Unlock()
-	return e.derive(ctx, progress)
+	return nil
 }
 
 // derive reads the fields of stored messages again where their definitions
