@@ -117,7 +117,7 @@ func (c *channel) lastDeliveries(attempts []attempt) (last []*attempt, err error
 	}
 	// Holds that cannot be read, or fields that are not yet derived, may cover anything.
 	holds, err := store.Holds()
-	doubt := err != nil || !holds.None() && !c.isDerived()
+	doubt := err != nil || (!holds.None() || c.schema.Load().settings.Retention.Hold != "") && !c.isDerived()
 	var m event.Message
 	var row *projections.Row
 	for i := range attempts {

@@ -31,6 +31,9 @@ type worker struct {
 
 	after  projections.Place // all up to here is settled
 	places []projections.Place
+	// content is that of unpacked, the last row read.
+	unpacked *projections.Row
+	content  *projections.Content
 }
 
 // job is a delivery that is about to be sent.
@@ -78,6 +81,7 @@ func (w *worker) run(working, sending context.Context) {
 		if len(jobs) > 0 && wait == 0 {
 			continue
 		}
+		w.unpacked, w.content = nil, nil // an idle worker keeps no message in memory
 		if wait > 0 && w.last != nil || lastPass {
 			return
 		}
@@ -124,7 +128,6 @@ func isPending(d *event.Delivery) bool { return d != nil && !d.Replaced && d.Sta
 // next returns the window at the head of the queue: none if that is empty or blocked.
 func (w *worker) next() (jobs []job, err error) {
 	store, size := w.c.e.store, 0
-	var content *projections.Content
 	for len(jobs) < w.destination.Window() && size < windowBytes {
 		if len(w.places) == len(jobs) {
 			if len(jobs) > 0 {
@@ -142,10 +145,7 @@ func (w *worker) next() (jobs []job, err error) {
 		d := w.delivery(row, at)
 		var body []byte
 		if isPending(d) {
-			if len(jobs) == 0 || jobs[len(jobs)-1].row.ID != row.ID {
-				content = store.Content(row)
-			}
-			body, err = content.Output(d)
+			body, err = w.output(row, d)
 		}
 		switch {
 		case isPending(d) && err == nil:
@@ -167,6 +167,14 @@ func (w *worker) next() (jobs []job, err error) {
 		}
 	}
 	return jobs, nil
+}
+
+// output unpacks a message once, however many windows its outputs take.
+func (w *worker) output(row *projections.Row, d *event.Delivery) ([]byte, error) {
+	if w.unpacked == nil || w.unpacked.ID != row.ID || w.unpacked.Replays != row.Replays || w.unpacked.Born != row.Born {
+		w.unpacked, w.content = row, w.c.e.store.Content(row)
+	}
+	return w.content.Output(d)
 }
 
 func (w *worker) pass(n int) {

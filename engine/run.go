@@ -109,10 +109,10 @@ func (e *Engine) Run(ctx context.Context, options RunOptions) error {
 	if options.Ready != nil {
 		options.Ready()
 	}
+	upkeep.Go(func() { e.watchLoop(ctx) })
 	if options.Once {
 		return e.runOnce(ctx, r)
 	}
-	upkeep.Go(func() { e.watchLoop(ctx) })
 	if !options.DryRun {
 		upkeep.Go(func() { e.sweepLoop(ctx, r) })
 		upkeep.Go(func() { e.compactLoop(ctx) })

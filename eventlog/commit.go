@@ -14,6 +14,11 @@ import (
 // batchBytes is the size at which a batch takes no more: later callers wait.
 const batchBytes = 2 << 20
 
+// maxCommit keeps every offset within a Blob's 32 bits.
+const maxCommit = 1 << 30
+
+var errTooLarge = errors.New("one commit can hold at most 1 GiB: send less at a time")
+
 // batch is the commit being put together from whoever is waiting.
 type batch struct {
 	// buf begins with room for a record's header, so that a commit of one part is not copied.
@@ -81,7 +86,11 @@ func (l *Log) join(alone bool, build func(Tx) error) (*batch, error) {
 	}
 	b := l.open
 	head, size, count := l.head, len(b.buf), len(b.events)
-	if err := build(Tx{l, b}); err != nil || len(b.events) == count {
+	err := build(Tx{l, b})
+	if err == nil && len(b.buf) > maxCommit {
+		err = errTooLarge
+	}
+	if err != nil || len(b.events) == count {
 		l.head, b.buf, b.events = head, b.buf[:size], b.events[:count]
 		return nil, err
 	}

@@ -12,19 +12,54 @@ import (
 )
 
 // ArchiveRows implements retention.Store.
-func (s *Store) ArchiveRows(_ context.Context, refs []retention.Ref) iter.Seq2[archive.Row, error] {
+func (s *Store) ArchiveRows(ctx context.Context, refs []retention.Ref) iter.Seq2[archive.Row, error] {
 	return func(yield func(archive.Row, error) bool) {
 		rows, err := s.Unchanged(refs)
 		if err != nil {
 			yield(archive.Row{}, err)
 			return
 		}
-		for _, r := range rows {
-			if row, err := s.Whole(r); !errors.Is(err, ErrGone) && (!yield(row, err) || err != nil) {
-				return
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		// Reading runs ahead of the caller, which compresses and encrypts, on another core.
+		ahead := make(chan []archive.Row, 1)
+		go func() {
+			defer close(ahead)
+			err = s.readAhead(ctx, rows, ahead)
+		}()
+		for some := range ahead {
+			for _, row := range some {
+				if !yield(row, nil) {
+					return
+				}
 			}
 		}
+		if err != nil {
+			yield(archive.Row{}, err)
+		}
 	}
+}
+
+// aheadBytes is about how much content is handed over at a time.
+const aheadBytes = 32 << 10
+
+func (s *Store) readAhead(ctx context.Context, rows []*Row, ahead chan<- []archive.Row) error {
+	for len(rows) > 0 {
+		var some []archive.Row
+		for size := int64(0); len(rows) > 0 && size < aheadBytes; rows = rows[1:] {
+			if row, err := s.Whole(rows[0]); err == nil {
+				some, size = append(some, row), size+row.Size+256
+			} else if !errors.Is(err, ErrGone) {
+				return err
+			}
+		}
+		select {
+		case ahead <- some:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
 }
 
 // Time turns a stored time into a time.Time, and 0 into the zero time.

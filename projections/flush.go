@@ -120,6 +120,11 @@ func (s *Store) write(b *batch, snap snapshot) (x *indexer, err error) {
 	defer catchDamage(&err)()
 	x = &indexer{spans: map[spanKey]*span{}, totals: map[string]*Totals{}}
 	return x, s.db.Update(func(tx *bolt.Tx) error {
+		// A write that failed only in its last flush is there to be read, and may not be on disk.
+		var stored cursor
+		if err := getValue(tx.Bucket(metaBucket).Get(cursorKey), &stored); err != nil || stored == snap.cursor {
+			return errDamaged
+		}
 		rows := tx.Bucket(rowBucket)
 		rows.FillPercent = 0.95
 		var arena []byte

@@ -45,8 +45,11 @@ func (r *Row) bytes() int64 {
 	for i := range r.Deliveries {
 		n += 60 + len(r.Deliveries[i].Destination) + len(r.Deliveries[i].Code)
 	}
+	var last event.Blob // the deliveries of one replay share theirs
 	for b := range r.Blobs() {
-		n += int(b.Len)
+		if *b != last {
+			n, last = n+int(b.Len), *b
+		}
 	}
 	return int64(n)
 }

@@ -22,6 +22,6 @@ const (
 	perByte    = 32        // more growth for each byte of input: parsed JSON is many times its text
 	maxBytes   = 64 << 20  // a string, a buffer, a file read, or all the outputs of one message
 	maxItems   = 4 << 20   // an array given to a built-in
-	maxOutputs = 10_000
+	maxOutputs = 1000
 	maxMeta    = 1 << 20
 )
