@@ -89,7 +89,7 @@ func TestWhatATransformMayReturn(t *testing.T) {
 		`return [[msg]]`:                "an array",
 		`return [Promise.resolve(msg)]`: "Promise.all",
 		`return new Promise(() => {})`:  "nothing will settle",
-		`return Array(10001).fill("x")`: "more than 10000 outputs",
+		`return Array(1001).fill("x")`:  "more than 1000 outputs",
 		`return Array(9).fill("x".repeat(8 << 20))`: "more than 64 MiB",
 		`ctx.meta = 1; return msg`:                  "ctx.meta is not an object",
 		`ctx.meta.a = "x".repeat(2e6); return msg`:  "ctx.meta is over",
