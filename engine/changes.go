@@ -3,9 +3,12 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strconv"
 	"time"
 
 	"ebb/engine/admin"
+	"ebb/eventlog"
 	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
 	"ebb/projections"
@@ -34,12 +37,7 @@ func (e *Engine) Changes(ctx context.Context, caller admin.Caller, req admin.Cha
 		return nil, err
 	}
 	f := &feed{e: e, caller: caller, channel: req.Channel, seq: e.log.Landed() + 1}
-	if next := f.seq; req.After != "" {
-		if _, err := fmt.Sscanf(req.After+".", "%d-%d.", &f.seq, &f.skip); err != nil || f.seq == 0 || f.seq > next || f.skip < 0 {
-			return nil, admin.Errorf(admin.Usage, admin.CodeBadRequest, "Last-Event-ID is not one that this feed gave").WithHint("send the id of the last event as it came, or none")
-		}
-	}
-	if err := f.inReach(); err != nil {
+	if err := f.seek(ctx, req.After); err != nil {
 		return nil, err
 	}
 	if len(caller.Tenants) > 0 {
@@ -62,10 +60,60 @@ func (e *Engine) Changes(ctx context.Context, caller admin.Caller, req admin.Cha
 		e.record(entry(caller, audit.Search, req.Channel, audit.Detail{"feed": audit.Bool(true)}))
 }
 
+func unknownCursor() error {
+	return admin.Errorf(admin.Usage, admin.CodeBadRequest, "Last-Event-ID is not one that this feed gave").
+		WithHint("send the id of the last event as it came, a message id, 0 for the beginning, or none")
+}
+
+func expiredCursor() error {
+	return admin.Errorf(admin.Refused, "cursor-expired", "the log no longer reaches back to that event").
+		WithHint("follow the feed without Last-Event-ID, then list the records again")
+}
+
+// seek moves a feed that starts now back to after an event's id, or after a message's put.
+func (f *feed) seek(ctx context.Context, after string) error {
+	next := f.seq
+	switch id, err := strconv.ParseUint(after, 10, 64); {
+	case after == "":
+	case err != nil:
+		if _, err := fmt.Sscanf(after+".", "%d-%d.", &f.seq, &f.skip); err != nil || f.seq == 0 || f.seq > next || f.skip < 0 {
+			return unknownCursor()
+		}
+	case id == 0:
+		f.seq = 1
+	default:
+		return f.seekPut(ctx, id)
+	}
+	return f.inReach()
+}
+
+// seekPut reads the log, since the message's row may be gone.
+func (f *feed) seekPut(ctx context.Context, id uint64) error {
+	floor := max(f.floor(), 1)
+	err := f.e.log.Scan(floor, func(c *event.Commit) error {
+		i := slices.IndexFunc(f.changes(c), func(change admin.Change) bool { return change.Type == admin.ChangePut && change.ID == id })
+		if i < 0 {
+			return ctx.Err()
+		}
+		f.seq, f.skip = c.Seq, i+1
+		return eventlog.ErrStop
+	})
+	switch {
+	case err != nil || f.skip > 0:
+		return err
+	case floor > 1:
+		return expiredCursor()
+	}
+	return unknownCursor()
+}
+
+func (f *feed) floor() uint64 {
+	return projections.Look(f.e.store, func(s *event.Checkpoint) uint64 { return s.Floor })
+}
+
 func (f *feed) inReach() error {
-	if f.seq < projections.Look(f.e.store, func(s *event.Checkpoint) uint64 { return s.Floor }) {
-		return admin.Errorf(admin.Refused, "cursor-expired", "the log no longer reaches back to that event").
-			WithHint("follow the feed without Last-Event-ID, then list the records again")
+	if f.seq < f.floor() {
+		return expiredCursor()
 	}
 	return nil
 }
@@ -105,8 +153,7 @@ func (f *feed) run(ctx context.Context, emit func(admin.Change) error) error {
 	}
 }
 
-func (f *feed) commit(c *event.Commit, emit func(admin.Change) error) error {
-	var changes []admin.Change
+func (f *feed) changes(c *event.Commit) (changes []admin.Change) {
 	for _, e := range c.Events {
 		switch e := e.(type) {
 		case *event.Received:
@@ -123,6 +170,11 @@ func (f *feed) commit(c *event.Commit, emit func(admin.Change) error) error {
 			}
 		}
 	}
+	return changes
+}
+
+func (f *feed) commit(c *event.Commit, emit func(admin.Change) error) error {
+	changes := f.changes(c)
 	for i := f.skip; i < len(changes); i++ {
 		change := changes[i]
 		change.Cursor = fmt.Sprintf("%d-%d", c.Seq, i+1)

@@ -180,6 +180,8 @@ func TestRecordsFeed(t *testing.T) {
 	own.want("put:3:a put:5:a<3")
 	a.follow("r", start).want("put:3:a put:4:z put:5:a<3")
 	a.follow("r", within).want("put:4:z put:5:a<3")
+	a.follow("r", "0").want("put:1:before put:3:a put:4:z put:5:a<3")
+	a.follow("r", "3").want("put:4:z put:5:a<3")
 	a.record(200, "DELETE", "r/z", "")
 	a.record(200, "DELETE", "r/before", "")
 	all.want("delete:4 delete:1")
@@ -201,7 +203,7 @@ func TestRecordsFeed(t *testing.T) {
 	all.want("delete:8 delete:7 delete:9")
 	own.want("delete:8 delete:9")
 
-	for _, bad := range []string{"x", "7", "0-0", "1--1", "999999-0", "1-1-1"} {
+	for _, bad := range []string{"x", "2", "77", "0-0", "1--1", "999999-0", "1-1-1"} {
 		a.want(400, "GET /api/channels/r/changes", "", "Last-Event-ID", bad)
 	}
 }

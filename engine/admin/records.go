@@ -46,7 +46,7 @@ type RecordsResult struct {
 // ChangesRequest follows a channel's records.
 type ChangesRequest struct {
 	Channel string `json:"-" path:"channel"`
-	After   string `json:"-" header:"Last-Event-ID" doc:"Resume after this event. Without it the feed starts now."`
+	After   string `json:"-" header:"Last-Event-ID" doc:"Resume after this event, or after the put of this message id; 0 is the beginning. Without it the feed starts now."`
 }
 
 func (r ChangesRequest) channel() string { return r.Channel }
