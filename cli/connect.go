@@ -33,6 +33,7 @@ func (a *app) reach(ctx context.Context, running func(*admin.Client) error, stop
 			return err
 		}
 		if err := stopped(); !errors.Is(err, engine.ErrLocked) {
+			a.handBack(began)
 			return err
 		}
 		switch waited := time.Since(began); {

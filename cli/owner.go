@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"ebb/engine/config"
+)
+
+// handBack gives what root has just made in a service's store and archives to
+// the user who owns those folders, whose engine could otherwise not open it.
+func (a *app) handBack(since time.Time) {
+	if os.Geteuid() != 0 {
+		return
+	}
+	store := filepath.Join(a.dir, ".ebb")
+	info, err := os.Stat(store)
+	if err != nil || ownerOf(info).Uid == 0 {
+		return
+	}
+	folders := []string{store}
+	if p, err := config.Load(a.dir); err == nil && p.Archive != nil {
+		folders = append(folders, p.Archive.Dir)
+	}
+	for _, folder := range folders {
+		// A file system's clock can be coarser than the process's.
+		if err := giveNew(folder, ownerOf(info), since.Add(-2*time.Second)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			a.logger().Warn("some files may still belong to root; run commands as the project's owner", "error", err)
+		}
+	}
+}
+
+func ownerOf(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }
+
+// giveNew touches only a folder that is the owner's already, and follows no link out of it.
+func giveNew(folder string, owner *syscall.Stat_t, since time.Time) error {
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if info, err := root.Stat("."); err != nil || ownerOf(info).Uid != owner.Uid {
+		return err
+	}
+	return fs.WalkDir(root.FS(), ".", func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		info, err := root.Lstat(path)
+		if err != nil {
+			return err
+		}
+		if now := ownerOf(info); now.Uid != 0 || info.ModTime().Before(since) || !info.IsDir() && now.Nlink > 1 {
+			return nil
+		}
+		return root.Lchown(path, int(owner.Uid), int(owner.Gid))
+	})
+}
