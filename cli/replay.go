@@ -20,7 +20,7 @@ func (a *app) replay() *cobra.Command {
 	cmd := a.action(&cobra.Command{
 		Use:     "replay [ID...]",
 		Short:   "Run messages through the transform and deliver them again",
-		Long:    "Each replay is a new generation, in arrival order. A message whose content was dropped is refused.\n" + byFilter,
+		Long:    "Each replay is a new generation, in arrival order, made by the scripts as they are on disk, reloaded or\nnot. One that fails again is a warning. A message whose content was dropped is refused.\n" + byFilter,
 		Example: "ebb replay 12 13\nebb replay 12 --resend --destination lab\nebb replay --status failed --since 24h --yes",
 	}, "Replayed", func(c *admin.Client, ctx context.Context, targets admin.Targets) (admin.ActionResult, error) {
 		return c.Replay(ctx, admin.ReplayRequest{Targets: targets, Resend: resend})
@@ -61,7 +61,12 @@ func (a *app) action(cmd *cobra.Command, verb string, act func(*admin.Client, co
 		case result.Preview && len(result.Refused) == 0:
 			return refusal("needs-yes", "no message that the filter matches can be "+strings.ToLower(verb), "ebb messages takes the same filter, and lists them")
 		case len(result.IDs) > 0 || len(result.Refused) == 0:
-			err = answer(a, result, func(w io.Writer) { writeIDs(w, verb, result.IDs) })
+			err = answer(a, result, func(w io.Writer) {
+				if writeIDs(w, verb, result.IDs); len(result.Failed) > 0 {
+					fmt.Fprintf(w, "%s failed again.\n", count(len(result.Failed), "message"))
+				}
+			})
+			a.noteFaults("warning", result.Failed, func(f admin.Fault) string { return fmt.Sprintf("message %d failed again: ", f.ID) })
 		}
 		return cmp.Or(err, a.refusedError(result.Refused))
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -20,7 +21,8 @@ func (a *app) send() *cobra.Command {
 		Short: "Hand messages to a channel",
 		Long: `Splits each file, or stdin, as a file source would, and returns once the messages are on disk. With no
 engine running they wait for the next start. A message that is stored as failed is a warning; one that
-is not stored is exit 1.`,
+is not stored is exit 1. On a json channel a bad record refuses its whole file, or in a file of over
+20,000 records or 4 MiB, all from the batch that it is in.`,
 		Example: "ebb send adt-to-lab samples/admit.hl7\ncat records.ndjson | ebb send sessions",
 		Args:    takes(1, anyNumber),
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
@@ -91,8 +93,10 @@ func (a *app) sendFile(ctx context.Context, c *admin.Client, channel, file strin
 		feed.CloseWithError(err)
 	}()
 
-	result, err := c.Send(ctx, admin.SendRequest{Channel: channel, AsFile: true, Body: body})
-	if err != nil {
+	result, err := c.Send(ctx, admin.SendRequest{Channel: channel, AsFile: true, StrictRecords: true, Body: body})
+	if fault, ok := errors.AsType[*admin.Error](err); ok && fault.Kind == admin.Usage {
+		return refusal(fault.Code, fault.Message, fault.Hint) // the fault is in the input, not on the command line
+	} else if err != nil {
 		return err
 	}
 	for _, note := range result.Notes {

@@ -2,7 +2,10 @@ package engine
 
 import (
 	"context"
+	"maps"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"ebb/engine/admin"
 	"ebb/eventlog"
@@ -58,7 +61,8 @@ func (e *Engine) Replay(ctx context.Context, caller admin.Caller, req admin.Repl
 		a.name = audit.Resend
 	}
 	a.allows = func(row *projections.Row) *admin.Error { return e.refuseReplay(row, req) }
-	a.plan = func(row *projections.Row) (*change, error) {
+	pipelines := map[string]*pipeline{}
+	a.plan = func(row *projections.Row) (_ *change, err error) {
 		c := e.channel(row.Channel)
 		if c == nil {
 			return nil, noSuchChannel(row.Channel)
@@ -66,7 +70,12 @@ func (e *Engine) Replay(ctx context.Context, caller admin.Caller, req admin.Repl
 		if req.Resend {
 			return c.planResend(row, req.Destination)
 		}
-		return c.planReplay(row, req.Destination)
+		if pipelines[c.name] == nil {
+			if pipelines[c.name], err = c.scriptsOnDisk(); err != nil {
+				return nil, err
+			}
+		}
+		return c.planReplay(row, pipelines[c.name], req.Destination)
 	}
 	return a.run(ctx)
 }
@@ -99,26 +108,44 @@ func (e *Engine) refuseReplay(row *projections.Row, req admin.ReplayRequest) *ad
 	return nil
 }
 
-// again runs a stored message through the channel as it is today.
-func (c *channel) again(row *projections.Row, destination string) (g generation, r reading, l *pipeline, err error) {
-	if l, err = c.wiring.Load().pipeline(); err != nil {
-		return g, r, nil, err
+// scriptsOnDisk is what a replay runs, so that a mended script counts whether or not an engine is
+// running. New messages keep to the scripts that were loaded. An edit is audited before it runs.
+func (c *channel) scriptsOnDisk() (*pipeline, error) {
+	w, p := c.wiring.Load(), c.e.project()
+	if loaded, err := w.pipeline(); err == nil {
+		now := map[string]string{}
+		for path := range loaded.files {
+			hashFiles(p.Project, []string{filepath.Join(p.Dir, path)}, now)
+		}
+		if maps.Equal(now, loaded.files) {
+			return loaded, nil
+		}
 	}
-	body, err := c.e.store.Content(row).Body()
-	if err != nil {
-		return g, r, nil, err
-	}
-	r = c.schema.Load().read(body)
-	if f := r.refusal(c.settings().Format); f.code != "" {
-		return failedGeneration(body, f), r, l, nil
-	}
-	return l.run(body, &r, projections.Time(row.Received), destination), r, l, nil
-}
-
-func (c *channel) planReplay(row *projections.Row, destination string) (*change, error) {
-	g, r, l, err := c.again(row, destination)
+	l, err := loadPipeline(p.Project, w.settings)
 	if err != nil {
 		return nil, err
+	}
+	scripts := map[string]string{}
+	for path, hash := range c.e.store.State().Config {
+		if !strings.HasSuffix(path, ".yaml") {
+			scripts[path] = hash
+		}
+	}
+	maps.Copy(scripts, l.files)
+	return l, c.e.auditConfig(p, scripts)
+}
+
+func (c *channel) planReplay(row *projections.Row, l *pipeline, destination string) (*change, error) {
+	body, err := c.e.store.Content(row).Body()
+	if err != nil {
+		return nil, err
+	}
+	var g generation
+	r := c.schema.Load().read(body)
+	if f := r.refusal(c.settings().Format); f.code != "" {
+		g = failedGeneration(body, f)
+	} else {
+		g = l.run(body, &r, projections.Time(row.Received), destination)
 	}
 	c.schema.Load().note(&r.fields, g.meta)
 	return c.planGeneration(row, &event.Replayed{Destination: destination, Outputs: l.kept(&g)}, &g, event.Marshal(&r.fields))
@@ -190,5 +217,9 @@ func (c *channel) planGeneration(row *projections.Row, replayed *event.Replayed,
 		}
 		tx.Add(replayed)
 	}
-	return &change{row, add, func() { c.announceOutcome(row.ID, g) }}, nil
+	why := g.failure
+	if i := slices.IndexFunc(g.deliveries, func(d event.Delivery) bool { return d.Status == event.Failed }); i >= 0 {
+		why = failure{code: codeTransform, summary: "the script of destination " + g.deliveries[i].Destination + " gave no output"}
+	}
+	return &change{row, add, func() { c.announceOutcome(row.ID, g) }, why}, nil
 }

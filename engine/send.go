@@ -13,6 +13,7 @@ import (
 // A body that is sent as a file is stored this much at a time.
 const (
 	sendMessages = 2000
+	sendRecords  = 20000 // where a bad record refuses them all
 	sendBytes    = 4 << 20
 )
 
@@ -22,7 +23,11 @@ func (e *Engine) Send(ctx context.Context, caller admin.Caller, req admin.SendRe
 	if err != nil {
 		return result, err
 	}
-	in := intake{Batch: connector.Batch{Strict: !req.AsFile, IdempotencyKey: req.IdempotencyKey}, caller: caller}
+	strict, most := !req.AsFile, sendMessages
+	if req.StrictRecords && event.ParseFormat(c.settings().Format) == event.JSON {
+		strict, most = true, sendRecords
+	}
+	in := intake{Batch: connector.Batch{Strict: strict, IdempotencyKey: req.IdempotencyKey}, caller: caller}
 	size, position := 0, 0
 	var positions []uint64 // of in.Messages
 	store := func() error {
@@ -36,6 +41,9 @@ func (e *Engine) Send(ctx context.Context, caller admin.Caller, req admin.SendRe
 				}
 			}
 			r = receipt{}
+		} else if err != nil && strict && positions[0] > 1 {
+			fault := admin.AsError(err)
+			return admin.Errorf(fault.Kind, fault.Code, "counting record %d as 1, %s", positions[0], fault.Message).WithHint(fault.Hint)
 		} else if err != nil {
 			return err
 		}
@@ -55,18 +63,18 @@ func (e *Engine) Send(ctx context.Context, caller admin.Caller, req admin.SendRe
 		_, tooLarge := errors.AsType[*field.TooLargeError](err)
 		_, badRecord := errors.AsType[*field.RecordError](err)
 		switch {
-		case tooLarge && req.AsFile:
+		case tooLarge && !strict:
 			result.Refused = append(result.Refused, admin.Fault{ID: uint64(position), Code: admin.CodeTooLarge, Message: err.Error()})
 			continue
 		case tooLarge:
-			return result, admin.Errorf(admin.TooLarge, admin.CodeTooLarge, "%v", err).WithHint("raise limits.maxMessage, or send less")
-		case badRecord && !req.AsFile:
-			return result, admin.Errorf(admin.Usage, codeUnparsed, "%v", err).WithHint("mend it and send the request again: nothing of it was stored")
+			return result, stoppedAfter(len(result.IDs), admin.Errorf(admin.TooLarge, admin.CodeTooLarge, "%v", err).WithHint("raise limits.maxMessage, or send less"))
+		case badRecord && strict:
+			return result, stoppedAfter(len(result.IDs), admin.Errorf(admin.Usage, codeUnparsed, "%v", err).WithHint("mend it and send the request again: nothing of it was stored"))
 		case err != nil && !badRecord:
 			return result, stoppedAfter(len(result.IDs), err)
 		}
 		in.Messages, positions, size = append(in.Messages, body), append(positions, uint64(position)), size+len(body)
-		if req.AsFile && req.IdempotencyKey == "" && (len(in.Messages) == sendMessages || size >= sendBytes) {
+		if req.AsFile && req.IdempotencyKey == "" && (len(in.Messages) == most || size >= sendBytes) {
 			if err := store(); err != nil {
 				return result, stoppedAfter(len(result.IDs), err)
 			}
@@ -87,5 +95,9 @@ func stoppedAfter(stored int, err error) error {
 		return err
 	}
 	fault := admin.AsError(err)
-	return admin.Errorf(fault.Kind, fault.Code, "%s; the first %d messages were stored", fault.Message, stored).WithHint(fault.Hint)
+	hint := fault.Hint
+	if fault.Kind == admin.Usage {
+		hint = "mend it, and send only what was not stored"
+	}
+	return admin.Errorf(fault.Kind, fault.Code, "%s; the first %d messages were stored", fault.Message, stored).WithHint(hint)
 }

@@ -18,6 +18,8 @@ type change struct {
 	// add puts its events in a commit, and done is called once they have landed.
 	add  func(eventlog.Tx)
 	done func()
+	// failure is why the message is failed once the change has landed, if it is.
+	failure failure
 }
 
 // action is a replay or a clear over many messages, in arrival order.
@@ -190,6 +192,9 @@ func (a *action) commit(changes []*change) error {
 	for _, c := range changes {
 		if a.result.IDs = append(a.result.IDs, c.row.ID); c.done != nil {
 			c.done()
+		}
+		if c.failure.code != "" {
+			a.result.Failed = append(a.result.Failed, admin.Fault{ID: c.row.ID, Code: c.failure.code, Message: c.failure.summary})
 		}
 	}
 	// A worker reads rows without waiting, and must not send what was just cleared.

@@ -12,6 +12,7 @@ type SendRequest struct {
 	Channel string `json:"-" path:"channel"`
 	// AsFile is set by `ebb send`. Without it the request is strict: all or none.
 	AsFile         bool      `json:"asFile,omitempty" doc:"Split the body as a file source would, and keep what does not parse as a failed message. Without it a request is stored whole or not at all."`
+	StrictRecords  bool      `json:"strictRecords,omitempty" doc:"With asFile on a json channel: a bad record is refused, and ends the request."`
 	IdempotencyKey string    `json:"-" header:"Idempotency-Key" doc:"A repeat with the same key gets the first answer again."`
 	Body           io.Reader `json:"-" body:"application/octet-stream application/json application/x-ndjson"`
 }
@@ -140,7 +141,7 @@ func (t Targets) Preview() bool { return len(t.IDs) == 0 && !t.Yes }
 func (t Targets) check() error {
 	if (len(t.IDs) == 0) == t.IsZero() {
 		return badRequest("name the messages either by ids or by a filter").
-			WithHint("the filters are channel, status, since, until, where, tenant and text")
+			WithHint("the filters are --channel, --status, --since, --until, --where, --tenant and --text")
 	}
 	return t.Filter.check()
 }
@@ -158,6 +159,7 @@ type ClearRequest struct{ Targets }
 type ActionResult struct {
 	IDs     []uint64 `json:"ids"`
 	Refused []Fault  `json:"refused" doc:"With codes such as not-found and content-dropped."`
+	Failed  []Fault  `json:"failed,omitempty" doc:"Those that were replayed and failed again, before any delivery was tried."`
 	Preview bool     `json:"preview,omitempty" doc:"Nothing was changed."`
 }
 
