@@ -12,7 +12,7 @@ import (
 	"ebb/engine/admin"
 )
 
-const archiveForms = `FILE is a path from the folder you are in, or a name as "ebb archive list" prints it.`
+const archiveForms = `FILE is a path from the folder you are in or from the project's, or a name as "ebb archive list" prints it.`
 
 func (a *app) archive() *cobra.Command {
 	return group(&cobra.Command{
@@ -35,10 +35,12 @@ func (a *app) archive() *cobra.Command {
 }
 
 // archivePath makes a path absolute, since a running engine is in another folder.
-func archivePath(file string) string {
-	if path, err := filepath.Abs(file); err == nil && file != "" {
-		if _, err := os.Stat(path); err == nil {
-			return path
+func (a *app) archivePath(file string) string {
+	for _, candidate := range []string{file, a.inProject(file)} {
+		if path, err := filepath.Abs(candidate); err == nil && file != "" {
+			if _, err := os.Stat(path); err == nil {
+				return path
+			}
 		}
 	}
 	return file
@@ -50,7 +52,7 @@ func (a *app) archiveTable(method func(*admin.Client, context.Context, admin.Arc
 	a.channelFlag(cmd, &request.Channel)
 	cmd.RunE = func(cmd *cobra.Command, files []string) error {
 		for _, file := range files {
-			request.Files = append(request.Files, archivePath(file))
+			request.Files = append(request.Files, a.archivePath(file))
 		}
 		result, err := call(cmd.Context(), a, method, request)
 		if err != nil {
@@ -88,7 +90,7 @@ func (a *app) archiveCat() *cobra.Command {
 		Example: "ebb archive cat archive/adt-to-lab/NAME.ndjson.gz.age",
 		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return stream(cmd.Context(), a, (*admin.Client).CatArchive, admin.ArchiveRequest{File: archivePath(args[0])})
+			return stream(cmd.Context(), a, (*admin.Client).CatArchive, admin.ArchiveRequest{File: a.archivePath(args[0])})
 		},
 	}
 }
@@ -101,7 +103,7 @@ func (a *app) archiveRestore() *cobra.Command {
 		Example: "ebb archive restore archive/adt-to-lab/NAME.ndjson.gz.age",
 		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			result, err := call(cmd.Context(), a, (*admin.Client).RestoreArchive, admin.ArchiveRequest{File: archivePath(args[0])})
+			result, err := call(cmd.Context(), a, (*admin.Client).RestoreArchive, admin.ArchiveRequest{File: a.archivePath(args[0])})
 			if err != nil {
 				return err
 			}

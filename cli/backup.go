@@ -13,9 +13,10 @@ import (
 func (a *app) backup() *cobra.Command {
 	return &cobra.Command{
 		Use:   "backup FILE",
-		Short: "Write the store to one consistent, encrypted file",
+		Short: "Write the store to one consistent file",
 		Long: `The engine can be running. FILE is readable by you alone, appears only when it is whole, and never
-takes another file's place. It does not hold the master key, the project's files or the archives.`,
+takes another file's place. It is encrypted under the current master key, and not at all under
+"encryption: none". It does not hold the master key, the project's files or the archives.`,
 		Example: "ebb backup /backups/ebb-2026-11-07.backup",
 		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {

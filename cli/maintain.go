@@ -119,7 +119,8 @@ no longer needed closes every older backup and snapshot. It can be interrupted a
 				return err
 			}
 			return cmp.Or(answer(a, r, func(w io.Writer) {
-				fmt.Fprintf(w, "Sealed %s and %s under key %s.\n", count(r.KeyFiles, "key file"), count(r.Archives, "archive"), plain(r.Current))
+				fmt.Fprintf(w, "Sealed %s and %s under key %s.%s\n", count(r.KeyFiles, "key file"), count(r.Archives, "archive"), plain(r.Current),
+					when(r.KeyFiles+r.Archives+len(r.Problems) == 0, " Everything was under it already."))
 				if len(r.Unneeded) > 0 {
 					fmt.Fprintf(w, "Keys no longer needed: %s. Backups made before now still need them.\n", plain(strings.Join(r.Unneeded, ", ")))
 				}

@@ -62,6 +62,8 @@ func counted(n int, one, many string) string {
 	return fmt.Sprintf("%d %s", n, many)
 }
 
+func messagesAre(n int) string { return counted(n, "message is", "messages are") }
+
 func deliveriesWait(n int) string { return counted(n, "delivery waits", "deliveries wait") }
 
 func (s *status) fromStore(ctx context.Context) error {
@@ -170,14 +172,14 @@ func (s *status) channel(name string, rules *rules) error {
 		s.alarm(alarmFailed, name, "`ebb messages --status failed` lists them; replay or clear them", "%s failed", counted(cs.Counts.Failed, "message has", "messages have"))
 	}
 	if rule := rules.of[name]; rule.Field != "" && t.Unclocked > 0 && c != nil && c.isDerived() {
-		s.alarm(alarmUnclocked, name, "put them again with a time, or purge them", "%d records are kept because their field %s is missing or unreadable", t.Unclocked, rule.Field)
+		s.alarm(alarmUnclocked, name, "put them again with a time, or purge them", "%s kept because the field %s is missing or unreadable", counted(int(t.Unclocked), "record is", "records are"), rule.Field)
 	}
 	if t.Unreadable > 0 {
-		s.alarm(alarmKeyMissing, name, "run `ebb check`", "%d messages are kept because their keys cannot be read", t.Unreadable)
+		s.alarm(alarmKeyMissing, name, "run `ebb check`", "%s kept because of keys that cannot be read", messagesAre(int(t.Unreadable)))
 	}
 	if slices.Contains(rules.orphaned, name) {
 		s.alarm(alarmOrphaned, name, "add a channel of that name with the period you want, or `ebb purge --channel "+name+"`",
-			"%d messages are kept: the channel is gone, and the project's period is shorter than its own was", t.Rows)
+			"%s kept: the channel is gone, and the project's period is shorter than its own was", messagesAre(int(t.Rows)))
 	}
 	return nil
 }

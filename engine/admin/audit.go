@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"ebb/eventlog/audit"
 )
@@ -22,7 +23,7 @@ type AuditRequest struct {
 
 func (r *AuditRequest) check() error {
 	if r.Action != "" && !slices.Contains(audit.Actions(), r.Action) {
-		return badRequest("there is no audit action %q", r.Action).WithHint(fmt.Sprintf("use one of %v", audit.Actions()))
+		return badRequest("there is no audit action %q", r.Action).WithHint("use one of " + strings.Trim(strings.ReplaceAll(fmt.Sprint(audit.Actions()), " ", ", "), "[]"))
 	}
 	return cmp.Or(checkSpan(r.Since, r.Until), r.Page.check())
 }

@@ -16,7 +16,7 @@ type RetentionRequest struct {
 
 func (r RetentionRequest) check() error {
 	if !r.At.IsZero() && !r.DryRun {
-		return badRequest("only a dry run can pretend it is another time").WithHint("ask for a dry run, or leave out at")
+		return badRequest("only a dry run can pretend it is another time").WithHint("add --dry-run, or leave out --at")
 	}
 	return nil
 }

@@ -72,7 +72,7 @@ var (
 	rekeyOp = declare("rekey", "POST /api/admin/rekey", project, Service.Rekey,
 		"Seal keys and archives under the current master key")
 	backupOp = declare("backup", "POST /api/admin/backup", project, Service.Backup,
-		"One consistent, encrypted backup").as(typeBytes)
+		"One consistent backup, encrypted if the store is").as(typeBytes)
 	whoamiOp = declare("whoami", "GET /api/whoami", rows, whoami,
 		"The caller's name, role and narrowing", Viewer, Writer, Operator, Auditor)
 )

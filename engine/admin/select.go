@@ -23,7 +23,7 @@ type Page struct {
 
 func (p *Page) check() error {
 	if p.Limit < 0 || p.Limit > MaxLimit {
-		return badRequest("limit must be from 1 to %d", MaxLimit).WithHint("page through more with before")
+		return badRequest("limit must be from 1 to %d", MaxLimit).WithHint("page through more with --before")
 	}
 	p.Limit = cmp.Or(p.Limit, DefaultLimit)
 	return nil
@@ -128,7 +128,7 @@ func (s Selector) IsZero() bool {
 func (s Selector) check() error {
 	if s.IsZero() {
 		return badRequest("the selector is empty, and that never means everything").
-			WithHint("give one or more of message, channel, tenant and where")
+			WithHint("give one or more of --message, --channel, --tenant and --where")
 	}
 	return nil
 }
