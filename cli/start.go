@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os/signal"
+	"syscall"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
@@ -28,6 +30,8 @@ acknowledged. Under systemd, use Type=notify.`,
 				return usage(fmt.Sprintf("there is no log format %q", format), "use text or json")
 			}
 			a.jsonLog, a.level = format == "json", slog.LevelInfo
+			// Losing the log's reader, as in "ebb start 2>&1 | head", must not end the engine.
+			signal.Ignore(syscall.SIGPIPE)
 			ctx := cmd.Context()
 			options.Ready = func() {
 				a.stderr.end()
