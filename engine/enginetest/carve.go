@@ -14,9 +14,10 @@ import (
 	"testing"
 
 	"filippo.io/age"
-	"github.com/klauspost/compress/zstd"
 	"golang.org/x/crypto/chacha20"
 	"golang.org/x/crypto/chacha20poly1305"
+
+	"ebb/eventlog/event"
 )
 
 // Remains is all that someone who holds the master keys can get out of some
@@ -118,8 +119,6 @@ func (r *Remains) allKeys() []key {
 	return slices.Collect(maps.Keys(distinct))
 }
 
-var unzip = Must(zstd.NewReader(nil))
-
 func (r *Remains) try(b blob, keys []key) {
 	const n = chacha20poly1305.NonceSizeX
 	id, plain := binary.BigEndian.AppendUint64(nil, b.id), make([]byte, 0, len(b.sealed))
@@ -137,7 +136,7 @@ func (r *Remains) try(b blob, keys []key) {
 		case rowPart:
 			r.Rows[b.id] = append(r.Rows[b.id], plain...)
 		case packedPart:
-			r.Content[b.id] = append(r.Content[b.id], Must(unzip.DecodeAll(plain[1:], nil))...)
+			r.Content[b.id] = append(r.Content[b.id], slices.Concat(Must(event.Unpack(plain))...)...)
 		default:
 			r.Content[b.id] = append(r.Content[b.id], plain...)
 		}

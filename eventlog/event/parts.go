@@ -6,33 +6,18 @@ import (
 	"errors"
 	"slices"
 	"sync"
-
-	"github.com/klauspost/compress/zstd"
 )
 
-// A body and its outputs are packed as one codec byte and then, compressed
-// together, each part as
+// A body and its outputs are compressed together, each part as
 //
 //	head (varint) | tail (varint) | length (varint) | bytes
 //
 // where head and tail count the bytes that it shares with the start and the
 // end of the first part. So an output costs only what its transform changed.
-const codecZstd = 1
 
 var errParts = errors.New("the packed bodies cannot be read")
 
-// Neither constructor fails on these options. The seal stands in for zstd's checksum.
-var (
-	encoder = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithWindowSize(512<<10))
-		return e
-	})
-	decoder = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(1<<32))
-		return d
-	})
-	scratch = sync.Pool{New: func() any { return new([]byte) }}
-)
+var scratch = sync.Pool{New: func() any { return new([]byte) }}
 
 // Pack compresses a body and its outputs.
 func Pack(parts [][]byte) []byte {
@@ -49,7 +34,7 @@ func Pack(parts [][]byte) []byte {
 		}
 		plain = append(plain, own...)
 	}
-	packed := encoder().EncodeAll(plain, append(make([]byte, 0, len(plain)*3/4+32), codecZstd))
+	packed := compress(plain)
 	if *buf = plain; cap(plain) <= 1<<20 {
 		scratch.Put(buf)
 	}
@@ -74,10 +59,7 @@ func shared(a, b []byte) (head, tail int) {
 
 // Unpack reverses Pack.
 func Unpack(packed []byte) (parts [][]byte, err error) {
-	if len(packed) == 0 || packed[0] != codecZstd {
-		return nil, errParts
-	}
-	plain, err := decoder().DecodeAll(packed[1:], nil)
+	plain, err := decompress(packed)
 	if err != nil {
 		return nil, errParts
 	}
