@@ -49,7 +49,8 @@ func contentDropped(id uint64) *admin.Error {
 }
 
 // Show implements admin.Service.
-func (e *Engine) Show(_ context.Context, caller admin.Caller, req admin.ShowRequest) (result admin.ShowResult, err error) {
+func (e *Engine) Show(ctx context.Context, caller admin.Caller, req admin.ShowRequest) (result admin.ShowResult, err error) {
+	e.takeUpEdits(ctx) // it expires by the rule that the next sweep will use
 	action := audit.View
 	if req.Content {
 		action = audit.ContentView
