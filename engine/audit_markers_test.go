@@ -32,7 +32,9 @@ func TestAuditNoCommandLeaksContentOrIdentifiers(t *testing.T) {
 	a.Write("in/MARKER-bad.hl7", "MARKER is not HL7")
 	a.Write("input.hl7", message(4))
 	a.Write("input.json", `{"id":"MARKER-a","dealer":"MARKER-north","user":"MARKER-u","at":`+a.ago(400)+"}\n"+
-		`{"id":"MARKER-stuck","at":`+a.ago(400)+"}\n"+`{"id":"MARKER-b","at":"MARKER"}`+"\n{MARKER\n")
+		`{"id":"MARKER-stuck","at":`+a.ago(400)+"}\n")
+	const badRecords = `{"id":"MARKER-b","at":"MARKER"}` + "\n{MARKER\n"
+	a.Write("bad.json", badRecords)
 	a.age("cache/MARKER-north/MARKER.png", 2)
 
 	var watched strings.Builder
@@ -56,8 +58,10 @@ test
 start --once
 send adt input.hl7
 send r input.json
+send r bad.json
 retention`)
 	running := ebb.Start(t, a.Dir)
+	a.want(200, "POST /api/channels/r/messages?asFile=true", badRecords)
 	a.try("PUT /api/channels/r/records/MARKER-c", `{"id":"MARKER-c","hold":true}`)
 	for _, route := range []string{
 		"GET /api/channels/r/records/MARKER-c", "PATCH /api/channels/r/records/MARKER-c", "DELETE /api/channels/r/records/MARKER-c",
