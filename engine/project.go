@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -40,16 +41,20 @@ func loadProject(dir string) (*project, error) {
 func loadRing(p *config.Project) (keys.Ring, error) {
 	ring := keys.Ring{Current: p.Encryption.Current, Identities: map[string]*age.X25519Identity{}}
 	for _, key := range p.Encryption.Keys {
+		hint := "put the key back; for a new project, `ebb keygen FILE` makes one"
 		fault := func(format string, args ...any) error {
 			return &config.Error{
 				File: "ebb.yaml", Code: "KEY_MISSING", Message: fmt.Sprintf("master key %q ", key.ID) + fmt.Sprintf(format, args...),
-				Hint: "put the key back; for a new project, `ebb keygen FILE` makes one",
+				Hint: hint,
 			}
 		}
 		text, where := []byte(os.Getenv(key.Env)), "the environment variable "+key.Env
 		if key.File != "" {
 			var err error
-			if text, err = os.ReadFile(key.File); err != nil {
+			if text, err = os.ReadFile(key.File); errors.Is(err, os.ErrPermission) {
+				hint = "run the command as the project's owner, or start the engine"
+			}
+			if err != nil {
 				return ring, fault("cannot be read: %v", err)
 			}
 			where = relative(p, key.File)

@@ -215,9 +215,10 @@ func (c *channel) announce(arrivals []arrival) {
 }
 
 func (c *channel) announceOutcome(id uint64, g *generation) {
-	if g.outcome == event.Filtered {
+	switch g.outcome {
+	case event.Filtered:
 		c.notify(notice{Type: "filtered", Message: id})
-	} else if g.outcome == event.Failed {
+	case event.Failed:
 		c.announceFailure(id, "", g.failure.code, g.failure.summary)
 	}
 	for i, text := range g.errors {

@@ -27,7 +27,7 @@ func (e *Engine) Status(ctx context.Context, _ admin.Caller, _ admin.None) (admi
 		}
 	}
 	// A store that is failing is what status is for, so it is an alarm and not an error.
-	if err := cmp.Or(e.store.Err(), s.fromStore(ctx)); err != nil {
+	if err := cmp.Or(e.log.Err(), e.store.Err(), s.fromStore(ctx)); err != nil {
 		s.alarm(alarmStore, "", "", "%v", err)
 	}
 	if e.log.ErasurePending() {

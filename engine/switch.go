@@ -90,6 +90,10 @@ func (e *Engine) reload(ctx context.Context, done audit.Entry, name string) (adm
 		return result, e.refuse(done, err)
 	}
 
+	if fresh != nil && fresh.settings.Key != "" {
+		// Its receipts wait for this, and the old source waits for them. A failure comes again at the next receipt.
+		_ = e.derive(ctx, func(string, int64, int64) {})
+	}
 	c := e.channel(name)
 	c.switching.Lock()
 	defer c.switching.Unlock()
