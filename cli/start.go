@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -32,6 +34,10 @@ acknowledged. Under systemd, use Type=notify.`,
 			a.jsonLog, a.level = format == "json", slog.LevelInfo
 			// Losing the log's reader, as in "ebb start 2>&1 | head", must not end the engine.
 			signal.Ignore(syscall.SIGPIPE)
+			// The log and the projections each keep a thread in fsync, and Go is slow to hand on its share of the processors.
+			if os.Getenv("GOMAXPROCS") == "" {
+				runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
+			}
 			ctx := cmd.Context()
 			options.Ready = func() {
 				a.stderr.end()

@@ -189,6 +189,7 @@ func (c *channel) commit(in intake, arrivals []arrival) error {
 			m.Fields, m.Parts = tx.Seal(&pair[keys.Content], id, a.sealFields), tx.Seal(&pair[keys.Content], id, a.sealParts)
 			m.Outcome, m.Code, m.Error, m.Deliveries = a.outcome, a.failure.code, a.seal(tx, &pair[keys.Content], id), a.deliveries
 			tx.Add((*event.Received)(&m))
+			tx.Show(event.Opened{ID: id, Secret: &a.secret, Fields: &a.fields})
 		}
 		tx.Add(marks...)
 		c.auditReleases(tx, in.caller, arrivals)

@@ -27,7 +27,7 @@ type RunOptions struct {
 
 // ballast is heap that is counted but never touched, so costs no memory. The
 // engine's live heap is so small that it would otherwise be collected all the time.
-const ballast = 16 << 20
+const ballast = 24 << 20
 
 // run is one call of Run.
 type run struct {

@@ -24,6 +24,7 @@ type batch struct {
 	// buf begins with room for a record's header, so that a commit of one part is not copied.
 	buf    []byte
 	events []event.Event
+	opened []event.Opened
 	head   Head // after the batch
 	done   chan struct{}
 	err    error
@@ -33,7 +34,7 @@ var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func newBatch(events int) *batch {
 	buf := append((*buffers.Get().(*[]byte))[:0], make([]byte, headerSize)...)
-	return &batch{buf: buf, events: make([]event.Event, 0, events), done: make(chan struct{})}
+	return &batch{buf: buf, events: make([]event.Event, 0, events), opened: make([]event.Opened, 0, min(events, 256)), done: make(chan struct{})}
 }
 
 // Tx adds to a commit. All that it adds lands together or not at all.
@@ -85,13 +86,13 @@ func (l *Log) join(alone bool, build func(Tx) error) (*batch, error) {
 		return nil, l.stopped
 	}
 	b := l.open
-	head, size, count := l.head, len(b.buf), len(b.events)
+	head, size, count, opened := l.head, len(b.buf), len(b.events), len(b.opened)
 	err := build(Tx{l, b})
 	if err == nil && len(b.buf) > maxCommit {
 		err = errTooLarge
 	}
 	if err != nil || len(b.events) == count {
-		l.head, b.buf, b.events = head, b.buf[:size], b.events[:count]
+		l.head, b.buf, b.events, b.opened = head, b.buf[:size], b.events[:count], b.opened[:opened]
 		return nil, err
 	}
 	if count == 0 {
@@ -138,6 +139,9 @@ func (tx Tx) extend(buf []byte) event.Blob {
 
 // Add appends events, which the caller must not touch afterwards.
 func (tx Tx) Add(events ...event.Event) { tx.b.events = append(tx.b.events, events...) }
+
+// Show passes on what a new message sealed, which the caller must not change afterwards.
+func (tx Tx) Show(opened event.Opened) { tx.b.opened = append(tx.b.opened, opened) }
 
 // Audit chains, signs and adds an entry, and returns its id.
 func (tx Tx) Audit(entry audit.Entry) uint64 {
@@ -208,7 +212,7 @@ func (l *Log) abandon(durable *Head, cause error) {
 
 // land writes a batch as one record or several, and moves end past each.
 func (l *Log) land(b *batch, end *event.Position) (*event.Commit, error) {
-	commit := &event.Commit{Seq: end.Seq + 1, At: l.options.Now().UnixMilli(), Events: b.events}
+	commit := &event.Commit{Seq: end.Seq + 1, At: l.options.Now().UnixMilli(), Events: b.events, Opened: b.opened}
 	buf, err := event.Encode(b.buf, commit.At, b.events)
 	if err != nil {
 		return nil, err

@@ -31,13 +31,14 @@ func newBatch(rows int) *batch {
 type applier struct {
 	*Store
 	commit *event.Commit
+	opened []event.Opened // of the messages still to come
 	file   lazyView
 	err    error
 }
 
 // apply takes in a commit. The caller holds mu.
 func (s *Store) apply(c *event.Commit) (err error) {
-	a := applier{Store: s, commit: c, file: lazyView{store: s}}
+	a := applier{Store: s, commit: c, opened: c.Opened, file: lazyView{store: s}}
 	defer a.file.close()
 	defer catchDamage(&err)()
 	visible := false
@@ -90,7 +91,7 @@ func (a *applier) applyRow(e event.Event) bool {
 	case *event.Derived:
 		a.update(e.ID, func(r *Row) {
 			r.Row, r.Unparsed, r.Pins = a.here(e.Row), e.Unparsed, e.Pins
-			a.fail(a.deriveRow(a.commit, r))
+			a.fail(a.deriveRow(a.commit, r, nil))
 			a.setFields(r, e.Fields)
 		})
 	case *event.Attempted:
@@ -138,8 +139,12 @@ func (a *applier) insert(m *event.Message) {
 		*b = a.here(*b)
 	}
 	a.enqueue(r.Deliveries)
-	a.fail(a.deriveRow(a.commit, r))
-	a.fail(a.deriveTags(a.commit, r))
+	var opened event.Opened
+	if len(a.opened) > 0 && a.opened[0].ID == m.ID {
+		opened, a.opened = a.opened[0], a.opened[1:]
+	}
+	a.fail(a.deriveRow(a.commit, r, opened.Secret))
+	a.fail(a.deriveTags(a.commit, r, opened.Fields))
 	var old *Row
 	if m.ID <= a.cursor.Highest {
 		old = a.get(m.ID)
@@ -165,7 +170,7 @@ func (a *applier) enqueue(deliveries []event.Delivery) {
 func (a *applier) setFields(r *Row, b event.Blob) {
 	if !b.IsZero() {
 		r.Fields = a.here(b)
-		a.fail(a.deriveTags(a.commit, r))
+		a.fail(a.deriveTags(a.commit, r, nil))
 	}
 }
 

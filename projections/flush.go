@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	// flushEvery is how long commits gather under load, unless a query waits.
-	flushEvery = 40 * time.Millisecond
+	// Unless a query waits, commits gather for restFactor times as long as the
+	// last flush took, within these bounds. So flushing takes a small share of the time.
+	minRest, maxRest = 25 * time.Millisecond, 150 * time.Millisecond
+	restFactor       = 20
 	// maxTrail is the rows and entries that may be unflushed before receiving waits.
 	maxTrail = 16384
 )
@@ -30,8 +32,9 @@ func (s *Store) flushLoop() {
 		case <-s.closing:
 			return
 		}
+		began := time.Now()
 		err := s.flush()
-		pause.Reset(flushEvery)
+		pause.Reset(min(max(restFactor*time.Since(began), minRest), maxRest))
 		urgent := s.urgent
 		if errors.Is(err, errDamaged) {
 			go func() { _ = s.heal(err) }()

@@ -30,7 +30,10 @@ func (t Tagger) Print(channel string, hash []byte) uint64 {
 
 // open reads a sealed part of the commit being applied. A key that is gone or
 // damaged is no error: in a replay, the event that explains it comes later.
-func open[T event.Secret | event.Fields](s *Store, c *event.Commit, r *Row, kind keys.Kind, b event.Blob) (v T, ok bool, err error) {
+func open[T event.Secret | event.Fields](s *Store, c *event.Commit, r *Row, kind keys.Kind, b event.Blob, opened *T) (v T, ok bool, err error) {
+	if opened != nil {
+		return *opened, true, nil
+	}
 	key, err := s.log.Keys.Get(r.KeySlot(), kind)
 	if keys.IsLost(err) {
 		return v, false, nil
@@ -46,8 +49,8 @@ func open[T event.Secret | event.Fields](s *Store, c *event.Commit, r *Row, kind
 }
 
 // deriveRow sets what follows from the row's Secret, which is in this commit.
-func (s *Store) deriveRow(c *event.Commit, r *Row) error {
-	secret, ok, err := open[event.Secret](s, c, r, keys.Row, r.Row)
+func (s *Store) deriveRow(c *event.Commit, r *Row, opened *event.Secret) error {
+	secret, ok, err := open(s, c, r, keys.Row, r.Row, opened)
 	r.Tenant, r.Key, r.Links, r.Print, r.Clock = keys.Tag{}, keys.Tag{}, nil, 0, 0
 	r.Unreadable, r.Hold, r.HasClock = !ok, secret.Hold, secret.Clock != nil
 	if r.HasClock {
@@ -72,11 +75,11 @@ func (s *Store) deriveRow(c *event.Commit, r *Row) error {
 }
 
 // deriveTags sets the tags of the row's Fields, which are in this commit.
-func (s *Store) deriveTags(c *event.Commit, r *Row) error {
+func (s *Store) deriveTags(c *event.Commit, r *Row, opened *event.Fields) error {
 	if r.Tags = nil; r.Fields.IsZero() {
 		return nil
 	}
-	fields, _, err := open[event.Fields](s, c, r, keys.Content, r.Fields)
+	fields, _, err := open(s, c, r, keys.Content, r.Fields, opened)
 	for _, field := range fields.Values {
 		if field.Indexed {
 			r.Tags = slices.Grow(r.Tags, len(field.Values))

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -166,6 +167,9 @@ func (m *Message) set(path, value string, raw bool) error {
 	if err != nil {
 		return err
 	}
+	if m.setInShortHeader(p, value, raw) {
+		return nil
+	}
 	named, index := m.named(p.Segment), max(p.Index, 0)
 	switch {
 	case index < len(named):
@@ -225,4 +229,21 @@ func (m *Message) find(p Path) []byte {
 		return named[index].text
 	}
 	return nil
+}
+
+// shortMessage is the size up to which copying a message costs less than listing its segments.
+const shortMessage = 4096
+
+// setInShortHeader makes the commonest edit, of one field of MSH, without listing the segments.
+func (m *Message) setInShortHeader(p Path, value string, raw bool) (done bool) {
+	if p.Segment != "MSH" || p.Index > 0 || m.list != nil || len(m.body) > shortMessage || len(m.lead) > 0 {
+		return false
+	}
+	header, err := m.replaced(m.header, p, value, raw)
+	if err != nil || m.charsetAfter(m.syntax, header) != m.charset {
+		return false
+	}
+	m.body = slices.Concat(header, m.body[len(m.header):])
+	m.header, m.raw = m.body[:len(header)], m.charset.toWire(m.body)
+	return true
 }

@@ -33,8 +33,18 @@ type Commit struct {
 	At      int64
 	Events  []Event
 	Payload []byte
+	// Opened has, in a commit that this process made, what some of its messages sealed.
+	Opened []Opened
 	// Release, if set, may be called once the payload is no longer needed.
 	Release func()
+}
+
+// Opened is a new message's Secret and Fields as they were before sealing. It
+// is not stored, and only spares the projector opening them again.
+type Opened struct {
+	ID     uint64
+	Secret *Secret
+	Fields *Fields
 }
 
 const trailerSize = 12

@@ -35,7 +35,7 @@ func (k *Key) Seal(dst []byte, id uint64, plain []byte) []byte {
 	dst = slices.Grow(dst, chacha20poly1305.NonceSizeX+len(plain)+chacha20poly1305.Overhead)
 	dst = dst[:start+chacha20poly1305.NonceSizeX]
 	_, _ = rand.Read(dst[start:]) // never fails
-	return k.aead().Seal(dst, dst[start:], plain, binary.BigEndian.AppendUint64(nil, id))
+	return k.aead().Seal(dst, dst[start:], plain, bound(id))
 }
 
 // Open reverses Seal.
@@ -44,12 +44,14 @@ func (k *Key) Open(id uint64, sealed []byte) ([]byte, error) {
 		return nil, ErrUnsealable
 	}
 	nonce, rest := sealed[:chacha20poly1305.NonceSizeX], sealed[chacha20poly1305.NonceSizeX:]
-	plain, err := k.aead().Open(nil, nonce, rest, binary.BigEndian.AppendUint64(nil, id))
+	plain, err := k.aead().Open(nil, nonce, rest, bound(id))
 	if err != nil {
 		return nil, ErrUnsealable
 	}
 	return plain, nil
 }
+
+func bound(id uint64) []byte { return binary.BigEndian.AppendUint64(make([]byte, 0, 8), id) }
 
 func (k *Key) aead() cipher.AEAD {
 	aead, _ := chacha20poly1305.NewX(k[:]) // fails only on a key of another size
