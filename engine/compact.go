@@ -37,6 +37,11 @@ func (e *Engine) compactLoop(ctx context.Context) {
 		select {
 		case <-e.compactNow:
 		case <-time.After(10 * time.Second):
+			// It would copy rows that a sweep is about to delete. The sweep calls when it is done.
+			if !e.sweeping.TryLock() {
+				continue
+			}
+			e.sweeping.Unlock()
 		case <-ctx.Done():
 			return
 		}
@@ -85,6 +90,7 @@ func (e *Engine) compactStep(ctx context.Context, end uint64) (cut uint64, err e
 		return 0, err
 	}
 	from := projections.Look(e.store, func(s *event.Checkpoint) uint64 { return s.Floor })
+	var cuts []uint64
 	for read, carried := 0, 0; read < stepBytes && carried < stepBytes/8 && cut <= end; from = cut {
 		next, err := e.log.NextCut(from)
 		if err != nil {
@@ -100,7 +106,7 @@ func (e *Engine) compactStep(ctx context.Context, end uint64) (cut uint64, err e
 		if err != nil {
 			return 0, err
 		}
-		read, carried, cut = read+size, carried+copied, next
+		read, carried, cut, cuts = read+size, carried+copied, next, append(cuts, next)
 	}
 	if cut == 0 {
 		return 0, nil
@@ -115,8 +121,14 @@ func (e *Engine) compactStep(ctx context.Context, end uint64) (cut uint64, err e
 		}
 	}
 	crash.At("compact.checkpoint")
-	defer crash.At("compact.truncated")
-	return cut, e.log.Truncate(cut)
+	// A block at a time, since commits wait while the server removes one.
+	for _, before := range cuts {
+		if err := e.log.Truncate(before); err != nil {
+			return 0, err
+		}
+		crash.At("compact.truncated")
+	}
+	return cut, nil
 }
 
 // bornBetween returns the ids whose whole state some commit in a stretch of the log holds.

@@ -50,6 +50,9 @@ type removed struct {
 //  2. Under the decision lock, judge each row again.
 //  3. Commit the deletion and its audit entry together.
 func (e *Engine) remove(ctx context.Context, r removal) (result removed, err error) {
+	if err := e.store.Pace(); err != nil {
+		return result, err
+	}
 	rows := r.rows
 	if !r.contentOnly && !r.skipHooks {
 		if rows, err = e.askHooks(ctx, r, &result); err != nil {

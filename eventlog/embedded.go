@@ -226,6 +226,10 @@ func (e *embedded) purge(stream string, before uint64) error {
 		if err != nil {
 			return err
 		}
+		// The server reads a block before it removes it, with every commit waiting, unless it has just read it.
+		if first, err := e.first(stream); err == nil && stream == eventStream && first < before {
+			_, _ = s.GetMsg(context.Background(), first)
+		}
 		return s.Purge(context.Background(), jetstream.WithPurgeSequence(before))
 	})
 	e.blocks[stream].forget()

@@ -225,7 +225,7 @@ func (a *applier) doom(slot uint64, whole bool) {
 }
 
 func (a *applier) get(id uint64) *Row {
-	if r, ok := a.unflushed(id); ok {
+	if r, ok := a.inMemory(id); ok {
 		return r
 	}
 	r, err := a.file.row(id)
@@ -233,8 +233,8 @@ func (a *applier) get(id uint64) *Row {
 	return r
 }
 
-// unflushed returns a row's state if it is newer than the file's. The caller holds mu.
-func (s *Store) unflushed(id uint64) (*Row, bool) {
+// inMemory returns a row's state if it is newer than the file's, or was just read. The caller holds mu.
+func (s *Store) inMemory(id uint64) (*Row, bool) {
 	for _, b := range [...]*batch{s.open, s.flushing} {
 		if b != nil {
 			if c := b.rows[id]; c != nil {
@@ -242,7 +242,7 @@ func (s *Store) unflushed(id uint64) (*Row, bool) {
 			}
 		}
 	}
-	return nil, false
+	return s.recent.get(id)
 }
 
 func (a *applier) update(id uint64, edit func(*Row)) {

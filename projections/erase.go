@@ -65,9 +65,11 @@ func (s *Store) erase(mayShrink bool) (err error) {
 	var from *bolt.DB
 	err = s.view(func(tx *bolt.Tx) error {
 		lists, serials, from = nil, nil, tx.DB()
-		return tx.Bucket(doomedBucket).ForEach(func(k, v []byte) error {
+		return tx.Bucket(doomedBucket).ForEach(func(k, v []byte) (err error) {
 			var packed []uint64
-			err := getValue(v, &packed)
+			if from != s.destroyed.in || bytes.Compare(k, s.destroyed.through) > 0 {
+				err = getValue(v, &packed)
+			}
 			list := make([]keys.Erasure, len(packed))
 			for i, n := range packed {
 				list[i] = keys.Erasure{Slot: n >> 1, Whole: n&1 == 1}
@@ -82,6 +84,14 @@ func (s *Store) erase(mayShrink bool) (err error) {
 	destroyed, err := s.destroy(lists)
 	if err != nil {
 		return err
+	}
+	if destroyed > 0 {
+		s.destroyed.in, s.destroyed.through = from, serials[destroyed-1]
+	}
+	// Bulk work frees pages faster than they can be cleared, and ends with an Erase of its own.
+	if busy := s.bulk.Swap(false); busy && !mayShrink {
+		signal(s.condemned)
+		return nil
 	}
 
 	s.writer.Lock()
@@ -192,9 +202,10 @@ func (s *Store) scrub() error {
 }
 
 type zeroer struct {
-	file *os.File
-	buf  []byte
-	err  error
+	file      *os.File
+	buf       []byte
+	unflushed int
+	err       error
 }
 
 // clear zeroes a stretch of the file, writing only where it is not zero already.
@@ -203,7 +214,12 @@ func (z *zeroer) clear(from, to int64) {
 		chunk := z.buf[:min(int64(len(z.buf)), to-from)]
 		if _, z.err = z.file.ReadAt(chunk, from); z.err == nil && bytes.Count(chunk, []byte{0}) != len(chunk) {
 			clear(chunk)
-			_, z.err = z.file.WriteAt(chunk, from)
+			// Flushed as it goes: the log's own flushes would wait behind one large one.
+			if _, z.err = z.file.WriteAt(chunk, from); z.err == nil {
+				if z.unflushed += len(chunk); z.unflushed >= 4*len(z.buf) {
+					z.unflushed, z.err = 0, z.file.Sync()
+				}
+			}
 		}
 	}
 }

@@ -99,6 +99,7 @@ func (s *Store) flush() error {
 		s.tailClean = false
 		return err
 	}
+	s.recent.clear()
 	s.flushing, s.flushed = nil, snap.cursor.Position.Seq
 	if len(b.doomed) > 0 {
 		signal(s.condemned)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	bolt "go.etcd.io/bbolt"
 
@@ -69,6 +70,7 @@ func (s *Store) rebuild(ctx context.Context, through uint64, progress func(done,
 	}
 	s.state, s.cursor, s.flushed = fresh.state, fresh.cursor, fresh.flushed
 	s.open, s.flushing, s.holds, s.known, s.applyErr, s.flushErr = newBatch(0), nil, nil, keyFilter{}, nil, nil
+	s.recent.clear()
 	signal(s.condemned)
 	for _, watchers := range s.watchers {
 		for _, c := range watchers {
@@ -80,6 +82,8 @@ func (s *Store) rebuild(ctx context.Context, through uint64, progress func(done,
 
 // replayInto makes projections in a scratch file, which it removes if it fails.
 func replayInto(ctx context.Context, log *eventlog.Log, options Options, path string, through uint64, progress func(done, total int64)) (_ *Store, err error) {
+	// Heap that is counted but never touched. A replay makes much garbage and keeps little, so would be collected all the time.
+	defer runtime.KeepAlive(make([]byte, 48<<20))
 	s := newStore(log, options, path)
 	if s.db, err = openFile(path, true); err != nil {
 		return nil, err

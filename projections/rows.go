@@ -29,15 +29,16 @@ func (s *Store) RowsByID(ids []uint64) ([]*Row, error) {
 	s.mu.Lock()
 	for i, id := range ids {
 		var ok bool
-		if rows[i], ok = s.unflushed(id); !ok {
+		if rows[i], ok = s.inMemory(id); !ok {
 			rest = append(rest, i)
 		}
 	}
+	era := s.recent.era
 	s.mu.Unlock()
 	if len(rest) == 0 {
 		return rows, nil
 	}
-	return rows, s.view(func(tx *bolt.Tx) (err error) {
+	err := s.view(func(tx *bolt.Tx) (err error) {
 		bucket := tx.Bucket(rowBucket)
 		for _, i := range rest {
 			if rows[i], err = readRow(bucket, ids[i]); err != nil {
@@ -46,6 +47,12 @@ func (s *Store) RowsByID(ids []uint64) ([]*Row, error) {
 		}
 		return nil
 	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, i := range rest {
+		s.recent.keep(rows[i], era)
+	}
+	return rows, err
 }
 
 // Filter picks rows. All that is set must match.

@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	bolt "go.etcd.io/bbolt"
 	"golang.org/x/sync/singleflight"
@@ -61,13 +62,22 @@ type Store struct {
 	flushErr error
 	holds    *Holds // nil when they must be read again
 	known    keyFilter
+	paced    uint64 // the highest id when bulk work last waited
+	recent   recentRows
 	lookups  int // since known was made
 	watchers map[topic][]chan struct{}
 	readers  sync.RWMutex // read-held across each use of db
 	db       *bolt.DB
 
 	tailClean bool // guarded by writer
-	healing   singleflight.Group
+	// bulk is set by bulk work, and cleared by each erasure.
+	bulk atomic.Bool
+	// destroyed is the last list of doomed keys, in one file, that is known to be destroyed. It is guarded by erasing.
+	destroyed struct {
+		in      *bolt.DB
+		through []byte
+	}
+	healing singleflight.Group
 
 	commits                  chan *event.Commit
 	rebuilds                 chan rebuildRequest
