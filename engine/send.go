@@ -17,6 +17,9 @@ const (
 	sendBytes    = 4 << 20
 )
 
+// maxTogether bounds the memory that one commit's messages take while they are prepared.
+const maxTogether = 100_000
+
 // Send implements admin.Service.
 func (e *Engine) Send(ctx context.Context, caller admin.Caller, req admin.SendRequest) (result admin.SendResult, err error) {
 	c, err := e.namedChannel(ctx, req.Channel)
@@ -74,6 +77,9 @@ func (e *Engine) Send(ctx context.Context, caller admin.Caller, req admin.SendRe
 			return result, stoppedAfter(len(result.IDs), err)
 		}
 		in.Messages, positions, size = append(in.Messages, body), append(positions, uint64(position)), size+len(body)
+		if len(in.Messages) > maxTogether {
+			return result, admin.Errorf(admin.TooLarge, admin.CodeTooLarge, "a request that is stored all or none holds at most %d messages", maxTogether).WithHint("send it in parts")
+		}
 		if req.AsFile && req.IdempotencyKey == "" && (len(in.Messages) == most || size >= sendBytes) {
 			if err := store(); err != nil {
 				return result, stoppedAfter(len(result.IDs), err)

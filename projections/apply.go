@@ -17,6 +17,9 @@ type batch struct {
 	// stateChanged is set when the checkpoint's maps must be written.
 	stateChanged bool
 	commits      int
+	// scattered counts the stored rows that were changed far from the one before. Each costs pages of its own to flush.
+	scattered   int
+	lastChanged uint64
 }
 
 // change is a row as the file has it and as it is now; either may be nil.
@@ -259,6 +262,9 @@ func (a *applier) set(id uint64, old, now *Row) {
 		c.now = now
 	} else {
 		a.open.rows[id] = &change{old, now}
+		if old != nil && id/32 != a.open.lastChanged/32 {
+			a.open.scattered, a.open.lastChanged = a.open.scattered+1, id
+		}
 	}
 	if now == nil {
 		return

@@ -124,7 +124,7 @@ func (s *Store) catchUp(ctx context.Context, through uint64, progress func(done,
 	defer cancel()
 	// Before the replay, which then meets the checkpoint of any truncation that these show.
 	first, last, err := s.log.Bounds()
-	from, commits := s.cursor.Position, make(chan *event.Commit, 16)
+	from, commits := s.cursor.Position, make(chan *event.Commit, 8)
 	var readErr error
 	go func() {
 		defer close(commits)

@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 
 	bolt "go.etcd.io/bbolt"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
 	"ebb/eventlog"
@@ -80,6 +81,7 @@ type Store struct {
 	healing singleflight.Group
 
 	commits                  chan *event.Commit
+	queued                   *semaphore.Weighted
 	rebuilds                 chan rebuildRequest
 	dirty, urgent, condemned chan struct{}
 	closing                  chan struct{}
@@ -91,7 +93,7 @@ func newStore(log *eventlog.Log, options Options, path string) *Store {
 	s := &Store{
 		Tags: Tagger{log.Root.Index}, log: log, options: options, path: path,
 		state: cloneState(&event.Checkpoint{}), cursor: cursor{Version: version}, open: newBatch(0),
-		watchers: map[topic][]chan struct{}{}, commits: make(chan *event.Commit, 32), rebuilds: make(chan rebuildRequest),
+		watchers: map[topic][]chan struct{}{}, commits: make(chan *event.Commit, 32), queued: semaphore.NewWeighted(queuedBytes), rebuilds: make(chan rebuildRequest),
 		dirty: one(), urgent: one(), condemned: one(), closing: make(chan struct{}),
 	}
 	s.moved.L = &s.mu
@@ -152,7 +154,7 @@ func (s *Store) Lead(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := s.log.Resume(s.Head(), func(c *event.Commit) { s.commits <- c }); err != nil || shared {
+	if err := s.log.Resume(s.Head(), s.hand); err != nil || shared {
 		return err
 	}
 	if err := s.Erase(); err != nil {
@@ -171,7 +173,7 @@ func (s *Store) follow(ctx context.Context) error {
 				c.At = at
 			}
 			at, c.Release = c.At, func() {}
-			s.commits <- c
+			s.hand(c)
 			return s.applyFailure()
 		})
 		if errors.Is(err, eventlog.ErrCompacted) {
@@ -221,6 +223,18 @@ func (s *Store) load() (err error) {
 	return err
 }
 
+// queuedBytes bounds the memory of the commits that wait to be applied.
+const queuedBytes = 16 << 20
+
+// weight is about the memory that a commit keeps alive.
+func weight(c *event.Commit) int64 { return min(int64(len(c.Payload)+2048*len(c.Events)), queuedBytes) }
+
+// hand gives a commit to applyLoop, and waits if that is far behind.
+func (s *Store) hand(c *event.Commit) {
+	_ = s.queued.Acquire(context.Background(), weight(c)) // fails only when its context ends
+	s.commits <- c
+}
+
 func (s *Store) applyLoop() {
 	for {
 		select {
@@ -229,6 +243,7 @@ func (s *Store) applyLoop() {
 				s.options.Log.Warn("rebuilding the projections", "cause", err)
 				s.setApplyErr(s.rebuild(context.Background(), max(c.End.Seq, s.log.Landed()), nil))
 			}
+			s.queued.Release(weight(c))
 			c.Release()
 		case r := <-s.rebuilds:
 			r.done <- s.rebuild(r.ctx, max(s.cursor.Position.Seq, s.log.Landed()), r.progress)
@@ -260,7 +275,7 @@ func (s *Store) applyNext(c *event.Commit) error {
 
 var errRebuilding = errors.New("the projections are being rebuilt")
 
-func (s *Store) trail() int { return len(s.open.rows) + len(s.open.entries) }
+func (s *Store) trail() int { return len(s.open.rows) + 4*s.open.scattered + len(s.open.entries) }
 
 func (s *Store) setApplyErr(err error) {
 	s.mu.Lock()
