@@ -105,7 +105,13 @@ func TestRowsComeBackAsWritten(t *testing.T) {
 		t.Errorf("read %+v", got[:2])
 	}
 	for i := range want {
-		want[i].Body, want[i].Outputs, want[i].Deliveries = nil, nil, nil
+		want[i].Outputs, want[i].Deliveries = nil, nil
+	}
+	if got := read(t, path, key, BodyOnly); !reflect.DeepEqual(got, want) {
+		t.Errorf("with the body alone, read %+v", got[:2])
+	}
+	for i := range want {
+		want[i].Body = nil
 	}
 	if got := read(t, path, key, SkipBodies); !reflect.DeepEqual(got, want) {
 		t.Errorf("without bodies, read %+v", got[:2])

@@ -16,9 +16,9 @@ type Rewritten struct {
 	Deleted bool
 }
 
-// Rewrite seals an archive anew under newKey, with the rows that keep accepts;
-// a nil keep accepts all, and audit entries always stay. Kept lines, the name
-// and the header's created time do not change.
+// Rewrite seals an archive anew under newKey, with the rows that keep accepts,
+// which it is shown without their bodies. A nil keep accepts all, and audit entries
+// always stay. Kept lines, the name and the header's created time do not change.
 //
 // The old file is verified to its end and the new one is read back before one
 // replaces the other. So a stop leaves either, whole, and perhaps a partial
@@ -85,7 +85,7 @@ func copyRows(w *Writer, r *Reader, keep func(Row) bool) error {
 			return err
 		}
 		if keep != nil && r.Header.Step != AuditStep {
-			row, err := decodeRow(line, Whole)
+			row, err := decodeRow(line, SkipBodies)
 			if err != nil {
 				return err
 			}

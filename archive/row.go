@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -84,6 +85,8 @@ const (
 	Whole Mode = iota
 	// SkipBodies leaves Body, Outputs and Deliveries nil, and is much faster.
 	SkipBodies
+	// BodyOnly is SkipBodies with Body.
+	BodyOnly
 )
 
 // uniform gives the row as it is written: times in UTC and no nulls, so that
@@ -119,15 +122,27 @@ func notNil[T any](s []T) []T {
 	return s
 }
 
-func decodeRow(line []byte, mode Mode) (Row, error) {
-	if mode == SkipBodies {
+func decodeRow(line []byte, mode Mode) (row Row, err error) {
+	if mode == BodyOnly {
+		row.Body, err = bodyOf(line)
+	}
+	if mode != Whole {
 		line = withoutBodies(line)
 	}
-	var row Row
-	if json.Unmarshal(line, &row) != nil {
+	if err != nil || json.Unmarshal(line, &row) != nil {
 		return Row{}, fmt.Errorf("a line is not a row: %w", ErrDamaged)
 	}
 	return row, nil
+}
+
+// bodyOf decodes a row's last member, which encoding/json would take many times as long to reach.
+func bodyOf(line []byte) ([]byte, error) {
+	line, closed := bytes.CutSuffix(line, []byte(`"}`))
+	start := bytes.LastIndexByte(line, '"') + 1
+	if !closed || !bytes.HasSuffix(line[:start], []byte(`,"body":"`)) {
+		return nil, ErrDamaged
+	}
+	return base64.StdEncoding.AppendDecode([]byte{}, line[start:])
 }
 
 // withoutBodies cuts at the last "outputs" key. An earlier one can only be

@@ -99,7 +99,7 @@ func (e *Engine) holdsOnCopy(holds *projections.Holds, row *archive.Row, today, 
 func (e *Engine) readCopies(ctx context.Context, path string, holds *projections.Holds, match func(*archive.Row, reading) copyMatch) archivedFile {
 	file := archivedFile{path: path}
 	var ids []uint64
-	for row, err := range archive.Scan(path, e.project().archiveKeys(), archive.Whole) {
+	for row, err := range archive.Scan(path, e.project().archiveKeys(), archive.BodyOnly) {
 		if err == nil {
 			err = ctx.Err()
 		}

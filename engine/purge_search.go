@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -87,7 +88,7 @@ func (p *purge) searchArchives(ctx context.Context, paths []string) error {
 	var readers errgroup.Group
 	var mu sync.Mutex
 	done := 0
-	readers.SetLimit(4)
+	readers.SetLimit(min(runtime.NumCPU(), 4))
 	for i, path := range paths {
 		readers.Go(func() error {
 			var blind []uint64
