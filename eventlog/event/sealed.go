@@ -101,4 +101,3 @@ func Unmarshal[T Secret | Fields | Selector](data []byte) (v T, err error) {
 	err = msgpack.Unmarshal(data, &v)
 	return v, err
 }
-
