@@ -163,7 +163,7 @@ func TestAuditLinesStayAsTheyAre(t *testing.T) {
 		check(t, w.AddLine([]byte(line)))
 	}
 	check(t, w.Finish())
-	must(Rewrite(w.Path(), []Key{old}, next, func(Row) bool { return false }))
+	must(Rewrite(w.Path(), []Key{old}, next, func(uint64) bool { return false }))
 	if got := strings.Split(cat(t, w.Path(), next), "\n"); !slices.Equal(got[1:3], want) || len(read(t, w.Path(), next, Whole)) > 0 {
 		t.Error(got)
 	}
@@ -209,7 +209,7 @@ func TestRewrite(t *testing.T) {
 	if _, err := Verify(path, []Key{old}); err == nil {
 		t.Error("the old key still opens it")
 	}
-	if got := must(Rewrite(path, []Key{next}, next, func(r Row) bool { return len(r.Body) > 0 })); got != (Rewritten{Kept: 1, Removed: 1}) {
+	if got := must(Rewrite(path, []Key{next}, next, func(id uint64) bool { return id == sampleRows()[0].ID })); got != (Rewritten{Kept: 1, Removed: 1}) {
 		t.Errorf("purge: %+v", got)
 	}
 	if info := must(Verify(path, []Key{next})); info.KeyID != "next" || !info.Created.Equal(created) ||
@@ -219,7 +219,7 @@ func TestRewrite(t *testing.T) {
 
 	link := filepath.Join(dir, "adt", "link"+Extension)
 	check(t, os.Symlink(path, link))
-	if got := must(Rewrite(link, []Key{next}, next, func(Row) bool { return false })); got != (Rewritten{Removed: 1, Deleted: true}) {
+	if got := must(Rewrite(link, []Key{next}, next, func(uint64) bool { return false })); got != (Rewritten{Removed: 1, Deleted: true}) {
 		t.Errorf("last row: %+v", got)
 	}
 	if left := must(os.ReadDir(dir + "/adt")); len(left) > 0 {

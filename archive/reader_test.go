@@ -112,7 +112,7 @@ func TestRewriteLeavesAChangedArchiveAlone(t *testing.T) {
 	path := write(t.TempDir(), key, sampleRows()...)
 	changed := sealText(key, strings.Replace(cat(t, path, key), `"size":9`, `"size":8`, 1))
 	check(t, os.WriteFile(path, changed, 0o600))
-	for _, keep := range []func(Row) bool{nil, func(Row) bool { return false }} {
+	for _, keep := range []func(uint64) bool{nil, func(uint64) bool { return false }} {
 		if _, err := Rewrite(path, []Key{key}, key, keep); !errors.Is(err, ErrBadHMAC) || !bytes.Equal(must(os.ReadFile(path)), changed) {
 			t.Errorf("got %v, or the file changed", err)
 		}

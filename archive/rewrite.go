@@ -16,14 +16,14 @@ type Rewritten struct {
 	Deleted bool
 }
 
-// Rewrite seals an archive anew under newKey, with the rows that keep accepts,
-// which it is shown without their bodies. A nil keep accepts all, and audit entries
-// always stay. Kept lines, the name and the header's created time do not change.
+// Rewrite seals an archive anew under newKey, with the rows that keep accepts.
+// A nil keep accepts all, and audit entries always stay. Kept lines, the name
+// and the header's created time do not change.
 //
 // The old file is verified to its end and the new one is read back before one
 // replaces the other. So a stop leaves either, whole, and perhaps a partial
 // file for Tidy.
-func Rewrite(path string, keys []Key, newKey Key, keep func(Row) bool) (Rewritten, error) {
+func Rewrite(path string, keys []Key, newKey Key, keep func(id uint64) bool) (Rewritten, error) {
 	// Replacing a link would leave the old rows in the file that it points to.
 	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
@@ -36,7 +36,7 @@ func Rewrite(path string, keys []Key, newKey Key, keep func(Row) bool) (Rewritte
 	return result, err
 }
 
-func rewrite(disk filesystem, path string, keys []Key, newKey Key, keep func(Row) bool) (Rewritten, error) {
+func rewrite(disk filesystem, path string, keys []Key, newKey Key, keep func(id uint64) bool) (Rewritten, error) {
 	r, err := open(disk, path, keys)
 	if err != nil {
 		return Rewritten{}, err
@@ -79,7 +79,7 @@ func rewrite(disk filesystem, path string, keys []Key, newKey Key, keep func(Row
 	return result, nil
 }
 
-func copyRows(w *Writer, r *Reader, keep func(Row) bool) error {
+func copyRows(w *Writer, r *Reader, keep func(id uint64) bool) error {
 	for line, err := range r.Lines() {
 		if err != nil {
 			return err
@@ -89,7 +89,7 @@ func copyRows(w *Writer, r *Reader, keep func(Row) bool) error {
 			if err != nil {
 				return err
 			}
-			if !keep(row) {
+			if !keep(row.ID) {
 				continue
 			}
 		}

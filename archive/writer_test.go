@@ -107,7 +107,7 @@ func TestRewritingFailsAtEachCall(t *testing.T) {
 	for failAt := 1; ; failAt++ {
 		dir, disk := t.TempDir(), &faultyDisk{failAt: failAt}
 		path := write(dir, key, rows...)
-		_, err := rewrite(disk, path, []Key{key}, key, func(r Row) bool { return r.ID == 2 })
+		_, err := rewrite(disk, path, []Key{key}, key, func(id uint64) bool { return id == 2 })
 		if len(disk.calls) < failAt {
 			check(t, err)
 			if got := strings.Join(slices.Compact(disk.calls), " "); !strings.HasSuffix(got, "sync close open read rename syncdir") {

@@ -148,6 +148,6 @@ func (e *Engine) destroyCopies(ctx context.Context, read *projections.Holds, don
 // rewriteArchive leaves in an archive only the messages that are not going.
 func (e *Engine) rewriteArchive(path string, going audit.Ranges) error {
 	all := e.project().archiveKeys()
-	_, err := archive.Rewrite(path, all, all[0], func(row archive.Row) bool { return !going.Contains(row.ID) })
+	_, err := archive.Rewrite(path, all, all[0], func(id uint64) bool { return !going.Contains(id) })
 	return err
 }

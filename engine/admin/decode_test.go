@@ -139,13 +139,3 @@ func TestParseTime(t *testing.T) {
 		}
 	}
 }
-
-func TestTally(t *testing.T) {
-	buckets := NewBuckets()
-	for _, d := range []time.Duration{-time.Hour, time.Minute, time.Minute + 1, 1<<63 - 1} {
-		Tally(buckets, d)
-	}
-	if buckets[0].Count != 2 || buckets[1].Count != 1 || buckets[len(buckets)-1].Count != 1 {
-		t.Errorf("got %v", buckets)
-	}
-}

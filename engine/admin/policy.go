@@ -62,16 +62,6 @@ func NewBuckets() []Bucket {
 	return buckets
 }
 
-// Tally counts one message in a histogram from NewBuckets. For never, pass retention.Forever.Duration().
-func Tally(buckets []Bucket, d time.Duration) {
-	for i := range buckets {
-		if d <= buckets[i].UpTo.Duration() {
-			buckets[i].Count++
-			return
-		}
-	}
-}
-
 // FolderPolicy is one folder of loose files.
 type FolderPolicy struct {
 	Name    string           `json:"name"`
