@@ -159,3 +159,15 @@ func TestRecordExamples(t *testing.T) {
 	example := strings.Replace(p.block(t, "sh", "PATCH"), "curl ", "curl --fail ", 1)
 	sh.run(example+"api $R/records/rec-7 || api $R/records/rec-8", `"title":"Test drive"`, `"key":"rec-7"`, "404", "1799049600000")
 }
+
+func TestTheHTTPSourceExample(t *testing.T) {
+	needs(t, "curl")
+	sh := starter(t)
+	sh.write("channels/web/channel.yaml", "format: json\nsource: { http: { port: 8480 } }\n")
+	sh.run("rm -r .ebb/data")
+	sh.ebb.Start(t, sh.dir)
+	command, answer, _ := strings.Cut(page("connectors.md").block(t, "console", "curl"), "\n")
+	command = strings.NewReplacer("$ ", "", "8080", "8480").Replace(command)
+	sh.run(command, strings.TrimSpace(answer))
+	sh.run(command, strings.TrimSpace(answer)) // the repeat stores nothing
+}
