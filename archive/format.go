@@ -1,4 +1,4 @@
-// Package archive owns the archive file and its row type: write, verify, read.
+// Package archive owns the files in which retention keeps a copy of what it removes.
 //
 // An archive is NDJSON, compressed with gzip and encrypted with age, so
 // `age -d -i KEY FILE | gunzip` opens it. The first line is a [Header], each

@@ -17,7 +17,7 @@ func (a *app) backup() *cobra.Command {
 		Long: `The engine can be running. FILE is readable by you alone, appears only when it is whole, and never
 takes another file's place. It is encrypted under the current master key, and not at all under
 "encryption: none". It does not hold the master key, the project's files or the archives.`,
-		Example: "ebb backup /backups/ebb-2026-11-07.backup",
+		Example: "ebb backup /backups/ebb-2027-03-15.backup",
 		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			file, err := createFile(args[0])
@@ -48,7 +48,7 @@ func (a *app) restore() *cobra.Command {
 		Short: "Fill an empty data folder from a backup",
 		Long: `Needs the project's files and the master key that the backup was made under. Holds are kept. Channels
 that had deliveries pending start paused. Without --erasures, what was purged after the backup returns.`,
-		Example: "ebb restore /backups/ebb-2026-11-07.backup --erasures audit.ndjson",
+		Example: "ebb restore /backups/ebb-2027-03-15.backup --erasures audit.ndjson",
 		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			backup, err := openInput(args[0])

@@ -10,7 +10,7 @@ import (
 	"ebb/engine/admin"
 )
 
-const timeForms = "A TIME is a date (2026-11-07), a date and time (2026-11-07T12:00:00Z, UTC unless it has a zone),\nor a period ago (24h, 7d)."
+const timeForms = "Write a TIME as 2027-03-15, as 2027-03-15T08:30:00Z, or as so long ago: 90m, 3d.\nWithout a zone it is UTC."
 
 func (a *app) filterFlags(cmd *cobra.Command, f *admin.Filter) {
 	a.channelFlag(cmd, &f.Channel)

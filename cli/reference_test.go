@@ -60,6 +60,9 @@ func reference() string {
 		}
 		head := "\n| Flag | |\n|---|---|\n"
 		cmd.NonInheritedFlags().VisitAll(func(f *pflag.Flag) {
+			if f.Hidden {
+				return
+			}
 			value, text := pflag.UnquoteUsage(f)
 			usual := when(value != "" && f.DefValue != "" && f.DefValue != "0", " (default "+f.DefValue+")")
 			fmt.Fprintf(&pages, "%s| ~%s~ | %s%s |\n", head, strings.TrimSpace("--"+f.Name+" "+value), text, usual)

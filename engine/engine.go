@@ -60,13 +60,13 @@ type Engine struct {
 
 	// sweeping is held for a whole sweep, purge or derivation, and to change the rules under them.
 	sweeping sync.Mutex
-	// maintenance gives turns to slow work: a sweep's batch, a purge, a rekey, a compaction step, a backup.
+	// maintenance is held by slow work on the store or the archives, one piece at a time.
 	maintenance sync.Mutex
 	// destroying is held while something outside the store is being removed on
 	// the strength of a hold check. A new hold waits for it before it returns.
 	destroying sync.Mutex
-	// decision is held by whatever reads state and then writes on the strength
-	// of it, and shared by whatever could change its answer.
+	// decision is held from a check until the commit that relies on it. A
+	// commit that could make such a check stale takes it for reading.
 	decision sync.RWMutex
 
 	auditingDrops, relaying sync.Mutex

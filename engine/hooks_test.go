@@ -67,10 +67,10 @@ func TestThePublishedAuditHookRunsUnchanged(t *testing.T) {
 	if err != nil {
 		t.Skip("the corpus is not here")
 	}
-	r := opsNew(t, "hooks: [{ module: ./hooks/audit-to-file.ts, options: { file: audit.jsonl }, events: [audit] }]", "format: hl7")
+	r := opsNew(t, "hooks: [{ module: ./hooks/copy.ts, events: [audit], options: { file: entries.log } }]", "format: hl7")
 	text := string(page)
-	r.Write("hooks/audit-to-file.ts", text[strings.Index(text, "import {"):strings.Index(text, "\nhooks:")])
+	r.Write("hooks/copy.ts", text[strings.Index(text, "import {"):strings.Index(text, "\nhooks:")])
 	r.Open().Count(admin.Filter{})
 	r.Close()
-	opsHas(t, r.read("audit.jsonl"), `"type":"audit"`, `"action":"search"`)
+	opsHas(t, r.read("entries.log"), `"type":"audit"`, `"action":"search"`)
 }

@@ -96,9 +96,9 @@ func TestRetentionDryRunText(t *testing.T) {
 		r.same(r.dryRun(at).WriteText(&b), nil)
 		return b.String()
 	}
-	at := time.Date(2126, 11, 10, 7, 40, 48, 263e6, time.UTC)
+	at := time.Date(2126, 11, 10, 16, 5, 9, 512e6, time.UTC)
 	r.same(text(at), `Retention dry run: 0 messages and 0 deliveries would be deleted. Nothing was deleted.
-adt-to-lab: 0 messages, 0 deliveries (done, and last active before 2126-10-11T07:40:48.263Z)
+adt-to-lab: 0 messages, 0 deliveries (done, and last active before 2126-10-11T16:05:09.512Z)
 `)
 	r.same(len(r.entries("")), 0)
 
@@ -107,9 +107,9 @@ adt-to-lab: 0 messages, 0 deliveries (done, and last active before 2126-10-11T07
 	r.deliver()
 	r.same(text(at), `Retention dry run: 3 messages and 2 deliveries would be deleted. Nothing was deleted.
 Content would be dropped from 0 messages.
-adt-to-lab: 2 messages, 2 deliveries (done, and last active before 2126-08-12T07:40:48.263Z)
-content: 0 messages (done, and last active before 2126-11-03T07:40:48.263Z)
-failed: 1 message, 0 deliveries (last active before 2126-05-14T07:40:48.263Z)
+adt-to-lab: 2 messages, 2 deliveries (done, and last active before 2126-08-12T16:05:09.512Z)
+content: 0 messages (done, and last active before 2126-11-03T16:05:09.512Z)
+failed: 1 message, 0 deliveries (last active before 2126-05-14T16:05:09.512Z)
 `)
 	r.has(text(r.Now().Add(8*retentionDay)), "Content would be dropped from 2 messages.")
 	r.states("whole whole whole", ids...)

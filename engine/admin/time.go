@@ -44,7 +44,7 @@ func parseTime(text string, now time.Time, direction time.Duration) (time.Time, 
 	if p, err := retention.ParsePeriod(period); err == nil && p.Finite() {
 		return now.Add(direction * p.Duration()).UTC(), nil
 	}
-	return time.Time{}, fmt.Errorf("%q is not a time: write a date (2026-11-07), a date and time (2026-11-07T12:00:00Z) or a period (24h, 7d)", text)
+	return time.Time{}, fmt.Errorf("%q is not a time: write it like 2027-03-15, 2027-03-15T08:30:00Z, or 3d", text)
 }
 
 // Set reads text as a person writes it.

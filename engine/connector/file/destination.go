@@ -90,7 +90,7 @@ func code(err error) string {
 	return "write-failed"
 }
 
-// Recover renames the stages that were committed and deletes the others.
+// Recover publishes each staged file whose delivery is in the log, and discards the rest.
 func (d *Destination) Recover(committed func(message uint64, n int) bool) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
