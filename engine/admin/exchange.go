@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"ebb/engine/connector"
 )
 
 const (
@@ -199,10 +201,10 @@ func (x *exchange) sendError(e *Error) {
 	case !x.started:
 		x.response.Header().Del("Trailer")
 		if x.request.ContentLength != 0 && !x.bodyRead {
-			// Or net/http would wait for the rest of the body before it answers.
-			x.response.Header().Set("Connection", "close")
+			connector.RefuseRequest(x.response, x.request, e.Status(), errorAnswer(x.response.Header(), e))
+		} else {
+			writeError(x.response, e)
 		}
-		writeError(x.response, e)
 	case x.progressing:
 		_ = x.writeJSON(typeNDJSON, line[any]{Error: e})
 	case x.route.media == typeEvents:
@@ -220,10 +222,17 @@ func (x *exchange) sendError(e *Error) {
 }
 
 func writeError(w http.ResponseWriter, e *Error) {
-	w.Header().Set("Content-Type", typeJSON)
-	if e.Kind == Unauthorized {
-		w.Header().Set("WWW-Authenticate", `Bearer realm="ebb"`)
-	}
+	answer := errorAnswer(w.Header(), e)
 	w.WriteHeader(e.Status())
-	_ = json.NewEncoder(w).Encode(failure{e})
+	_, _ = w.Write(answer)
+}
+
+// errorAnswer sets an error's headers, and returns its body.
+func errorAnswer(header http.Header, e *Error) []byte {
+	header.Set("Content-Type", typeJSON)
+	if e.Kind == Unauthorized {
+		header.Set("WWW-Authenticate", `Bearer realm="ebb"`)
+	}
+	answer, _ := json.Marshal(failure{e}) // cannot fail
+	return append(answer, '\n')
 }

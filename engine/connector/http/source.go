@@ -109,8 +109,8 @@ func (s *Source) serve(w http.ResponseWriter, r *http.Request) {
 	case http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "1")
 	}
-	w.WriteHeader(refused.status)
-	_ = json.NewEncoder(w).Encode(refused)
+	answer, _ := json.Marshal(refused) // cannot fail
+	connector.RefuseRequest(w, r, refused.status, append(answer, '\n'))
 }
 
 func (s *Source) receive(r *http.Request, control *http.ResponseController) ([]uint64, *refusal) {

@@ -118,6 +118,21 @@ func TestRefusals(t *testing.T) {
 	r.Want(t)
 }
 
+func TestAClientThatSendsAllBeforeItReadsGetsTheCause(t *testing.T) {
+	t.Parallel()
+	var r ct.Receiver
+	s, _ := listen(t, ct.Listener(), r.Options("hl7", 1000))
+	conn := ct.Must(net.Dial("tcp", s.Addr().String()))
+	defer conn.Close()
+	// More than the sockets' buffers hold.
+	if _, err := io.WriteString(conn, "POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 12000000\r\n\r\n"+strings.Repeat("x", 12e6)); err != nil {
+		t.Fatal(err)
+	}
+	if line, err := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(line, "413") {
+		t.Errorf("got %q, %v", line, err)
+	}
+}
+
 func TestUnfinishedBodyIsNotStored(t *testing.T) {
 	t.Parallel()
 	var r ct.Receiver
