@@ -85,3 +85,14 @@ func noSuchMessage(id uint64) *admin.Error {
 	return admin.Errorf(admin.NotFound, codeNotFound, "there is no message %d", id).
 		WithHint(fmt.Sprintf("if it was deleted, `ebb audit --message %d` says when", id))
 }
+
+// errEnough ends a walk early, and is no failure.
+var errEnough = errors.New("enough")
+
+// unless returns err, or nil if it is the one expected.
+func unless(err, expected error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
+}

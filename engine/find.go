@@ -3,7 +3,6 @@ package engine
 import (
 	"bytes"
 	"context"
-	"errors"
 	"iter"
 	"slices"
 	"unicode/utf8"
@@ -44,12 +43,7 @@ func (q *query) matches(row *projections.Row) (bool, error) {
 	return found, unlessGone(err)
 }
 
-func unlessGone(err error) error {
-	if errors.Is(err, projections.ErrGone) {
-		return nil
-	}
-	return err
-}
+func unlessGone(err error) error { return unless(err, projections.ErrGone) }
 
 // contains looks for the text, in any case, in a message's body and outputs.
 func (q *query) contains(row *projections.Row) (bool, error) {

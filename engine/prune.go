@@ -65,19 +65,19 @@ func (e *Engine) pruneOnce(ctx context.Context, caller admin.Caller, cutoff time
 	}
 	var lines [][]byte
 	var through audit.Head
-	routine, enough := 0, errors.New("enough")
+	routine := 0
 	err := e.eachLine(ctx, state.AuditPruned, min(limit, state.AuditPruned+pruneBatch), func(line []byte) error {
 		entry, err := audit.Parse(line)
 		if err != nil || !entry.At.Before(cutoff) {
-			return cmp.Or(err, enough)
+			return cmp.Or(err, errEnough)
 		}
 		if lines, through = append(lines, line), entry.Head(); isRoutine(entry, e.project().Archive != nil) {
 			routine++
 		}
 		return nil
 	})
-	if err != nil && !errors.Is(err, enough) || len(lines) == routine && routine < routineBatch {
-		return 0, unless(err, enough)
+	if err = unless(err, errEnough); err != nil || len(lines) == routine && routine < routineBatch {
+		return 0, err
 	}
 	done := entry(caller, audit.Prune, "", audit.Checkpoint(through))
 	if done.Detail["count"] = audit.Int(len(lines)); e.project().Archive != nil {
@@ -96,13 +96,6 @@ func (e *Engine) pruneOnce(ctx context.Context, caller admin.Caller, cutoff time
 		return len(lines), err
 	}
 	return len(lines), e.log.PruneAudit(through.ID)
-}
-
-func unless(err, expected error) error {
-	if errors.Is(err, expected) {
-		return nil
-	}
-	return err
 }
 
 func (e *Engine) archiveEntries(lines [][]byte) (name string, err error) {

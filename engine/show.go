@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -139,7 +140,7 @@ func (e *Engine) Raw(_ context.Context, caller admin.Caller, req admin.RawReques
 		return nil, err
 	}
 	body, err := e.store.Content(row).Body()
-	if err != nil && unlessGone(err) == nil {
+	if errors.Is(err, projections.ErrGone) {
 		err = contentDropped(req.ID)
 	}
 	return func(w io.Writer) error {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"maps"
 	"slices"
@@ -147,7 +148,7 @@ func (a *action) consider(row *projections.Row) (*change, error) {
 		return nil, nil
 	}
 	c, err := a.plan(row)
-	if err != nil && unlessGone(err) == nil {
+	if errors.Is(err, projections.ErrGone) {
 		a.refuse(row.ID, row.Channel, contentDropped(row.ID))
 		return nil, nil
 	}

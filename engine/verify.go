@@ -39,7 +39,6 @@ func (e *Engine) Verify(ctx context.Context, caller admin.Caller, req admin.Veri
 	if len(req.IDs) == 0 {
 		rows = q.rows(ctx, caller.Progress)
 	}
-	errEnough := errors.New("enough")
 	err = inBatches(ctx, rows, func(rows []*projections.Row) error {
 		if req.Limit > 0 {
 			rows = rows[:min(len(rows), req.Limit-result.Checked-result.Skipped)]

@@ -145,7 +145,7 @@ func (s *streamShelf) Replace(number uint64, data []byte) (err error) {
 	return err
 }
 
-func (s *streamShelf) Overwrite(number uint64, _, data []byte) error { return s.Replace(number, data) }
+func (s *streamShelf) Overwrite(number uint64, data []byte) error { return s.Replace(number, data) }
 
 func (s *streamShelf) Remove(number uint64) error {
 	if err := s.writable(); err != nil {

@@ -71,7 +71,7 @@ func (s *Store) edit(number uint64, slots int, change func(*file)) error {
 	case old == nil:
 		err = s.shelf.Replace(number, f.data)
 	case !slices.Equal(old.data, f.data):
-		err = s.shelf.Overwrite(number, old.data, f.data)
+		err = s.shelf.Overwrite(number, f.data)
 	}
 	if err != nil {
 		return err

@@ -23,9 +23,9 @@ type Shelf interface {
 	Load(number uint64) ([]byte, error)
 	// Replace creates a file or gives it new content, all or nothing.
 	Replace(number uint64, data []byte) error
-	// Overwrite changes a file from old to data, which is no shorter. A stop
-	// may leave any mix of the two.
-	Overwrite(number uint64, old, data []byte) error
+	// Overwrite changes a file to data, which is no shorter. A stop may leave
+	// any mix of the old and the new.
+	Overwrite(number uint64, data []byte) error
 	// Remove deletes a file that holds no key.
 	Remove(number uint64) error
 }
@@ -95,7 +95,7 @@ func (d Folder) Replace(number uint64, data []byte) error {
 	return old.Sync()
 }
 
-func (d Folder) Overwrite(number uint64, _, data []byte) error {
+func (d Folder) Overwrite(number uint64, data []byte) error {
 	stored, err := os.ReadFile(d.path(number))
 	if err != nil {
 		return err
