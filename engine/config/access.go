@@ -1,15 +1,22 @@
 package config
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+
+	"ebb/engine/config/paths"
+	"ebb/engine/config/schema"
+)
 
 func (v Value) encryption() Encryption {
-	const hint = "write `encryption: { keys: [{ id: main, file: FILE }], current: main }` with a file from `ebb keygen FILE`, or `encryption: none`"
+	const hint = "write `encryption: { keys: [{ id: main, file: FILE }], current: main }` " +
+		"with a file from `ebb keygen FILE`, or `encryption: none`"
 	if !v.Present() {
 		v.Fail(hint, "is missing")
 	}
 	v.Doc("The master keys, or none.").Required("none")
 	if v.IsScalar() {
-		v.acceptsOnly("none")
+		v.shape.AcceptOnly("none")
 		if v.Text() != "none" {
 			v.Fail(hint, "is neither `none` nor a mapping with keys")
 		}
@@ -26,14 +33,15 @@ func (v Value) encryption() Encryption {
 		case "command":
 			key.Command = at.command()
 		case "env":
-			at.accepts(textForm)
+			at.shape.Accept(schema.Text)
 			_, unset := item.variable(at.node)
 			v.doc.postpone(unset)
 			key.Env = at.node.Value
 		default:
 			key.File = at.File()
 		}
-		e.Keys, ids = append(e.Keys, key), append(ids, key.ID)
+		e.Keys = append(e.Keys, key)
+		ids = append(ids, key.ID)
 	}
 	if len(ids) == 0 {
 		b.Get("keys").Fail(hint, "has no key")
@@ -82,7 +90,8 @@ func (v Value) admin() Admin {
 			Tenants:  t.Get("tenants").scope(),
 		}
 		if owner, used := owners[token.Token]; used && token.Token != "" {
-			t.Get("token").Fail("give each name its own token, so that the audit log can tell them apart", "is the same as the token of %q", owner)
+			t.Get("token").Fail("give each name its own token, so that the audit log can tell them apart",
+				"is the same as the token of %q", owner)
 		}
 		owners[token.Token] = token.Name
 		a.Tokens = append(a.Tokens, token)
@@ -119,7 +128,8 @@ func (v Value) nats() *NATS {
 	}
 	b := v.Doc("A port for audit subscribers.").Block(EndpointKeys("subscribers")...)
 	b.Get("port").Required("4222")
-	n, taken := &NATS{Endpoint: b.Listen()}, Names{}
+	n := &NATS{Endpoint: b.Listen()}
+	taken := Names{}
 	for _, item := range b.Get("subscribers").List() {
 		s := item.Block("name", "password")
 		n.Subscribers = append(n.Subscribers, Subscriber{
@@ -137,7 +147,7 @@ func (v Value) forward() (targets []Forward) {
 		f := Forward{Name: b.Get("name").Required("siem").Name(taken)}
 		switch kind := b.One("file", "syslog", "webhook"); kind.Key {
 		case "file":
-			f.File = &ForwardFile{Path: kind.Block("path").Get("path").Required("./audit.jsonl").Place(forwardFile, "")}
+			f.File = &ForwardFile{Path: kind.Block("path").Get("path").Required("./audit.jsonl").Place(paths.ForwardFile, "")}
 		case "syslog":
 			s := kind.Block(EndpointKeys()...)
 			s.Get("port").Required("6514")
@@ -155,9 +165,11 @@ func (v Value) log() *Log {
 		return nil
 	}
 	b := v.Doc("A NATS cluster, in place of the embedded log.").Block("urls", "credentials", "tls", "plaintext", "replicas", "name")
-	l := &Log{Credentials: b.Get("credentials").File(), TLS: b.Get("tls").ClientTLS(), Replicas: b.Get("replicas").Integer(3, 1, 5), Name: "ebb"}
-	if name := b.Get("name").natsName(Names{}); name != "" {
-		l.Name = name
+	l := &Log{
+		Credentials: b.Get("credentials").File(),
+		TLS:         b.Get("tls").ClientTLS(),
+		Replicas:    b.Get("replicas").Integer(3, 1, 5),
+		Name:        cmp.Or(b.Get("name").natsName(Names{}), "ebb"),
 	}
 	var hosts []string
 	b.Get("plaintext").Boolean()
@@ -167,7 +179,8 @@ func (v Value) log() *Log {
 		if u == nil {
 			continue
 		}
-		if hosts = append(hosts, u.Hostname()); u.Scheme == "tls" && l.TLS == nil {
+		hosts = append(hosts, u.Hostname())
+		if u.Scheme == "tls" && l.TLS == nil {
 			l.TLS = &TLS{}
 		}
 	}

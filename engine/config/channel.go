@@ -3,6 +3,7 @@ package config
 import (
 	"time"
 
+	"ebb/engine/config/calendar"
 	"ebb/engine/format"
 	"ebb/retention"
 )
@@ -12,16 +13,16 @@ type Channel struct {
 	Name   string
 	Dir    string // channels/<Name>
 	File   File   // its channel.yaml
-	Format string // "hl7", "json" or "raw"
+	Format string // one of formats.Names
 	// FormatWritten tells `format: hl7` from a setting that is not there.
 	FormatWritten bool
 	// FormatValues are the format's own settings, such as charset.
 	FormatValues map[string]string
 	Zone         *time.Location // the project's
 
-	Source       *Source // nil: fed only through the API and `ebb send`
-	Expect       *Expect // `source.expect`, or nil
-	Transform    string  // path of the script, or ""
+	Source       *Source          // nil: fed only through the API and `ebb send`
+	Expect       *calendar.Expect // `source.expect`, or nil
+	Transform    string           // path of the script, or ""
 	Destinations []Destination
 	Hooks        []Hook
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"ebb/engine/config/paths"
 	"ebb/engine/format"
 	"ebb/engine/format/formats"
 )
@@ -15,7 +16,7 @@ import (
 var fieldName = regexp.MustCompile(`^[\pL_][\pL\pN_.-]*$`)
 
 func (l *loader) readChannel(name string) {
-	top := l.open(filepath.Join(channelsDir, name, channelFile))
+	top := l.open(filepath.Join(paths.ChannelsDir, name, paths.ChannelFile))
 	top.misplaced("retentionInterval", "archive", "audit")
 	b := top.Block(FormatKeys(sectionKeys(InChannel,
 		"format", "source", "transform", "destinations", "hooks", "fields", "index", "key", "tenant", "refs",
@@ -24,15 +25,12 @@ func (l *loader) readChannel(name string) {
 	c := &Channel{Name: name, Dir: top.doc.dir, Format: b.Get("format").Choice(formats.Names()...)}
 	c.sections = map[string]any{}
 	top.doc.channel = c
-	l.places = append(l.places, place{channelDir, c.Dir, name, top})
+	l.paths.Add(paths.ChannelDir, c.Dir, name, top)
 
 	c.FormatValues, c.Zone = b.FormatValues(c.Format), l.project.Zone
 	c.Source = b.Get("source").source()
 	c.Transform = b.Get("transform").Doc("A TypeScript or JavaScript file.").File()
 	c.Destinations = b.Get("destinations").destinations()
-	if l.destinations == nil {
-		l.destinations = map[string][]Value{}
-	}
 	l.destinations[name] = b.Get("destinations").List()
 	c.Hooks = b.Get("hooks").hooks(name)
 	c.readFields(b)
@@ -91,7 +89,8 @@ func (v Value) CheckFieldName() {
 
 func (v Value) fieldSpec(formatName string) format.Spec {
 	v.CheckFieldName()
-	spec, paths := format.Spec{Name: v.Key, Type: format.Text}, v
+	spec := format.Spec{Name: v.Key, Type: format.Text}
+	path := v
 	if v.IsMapping() {
 		b := v.Block("path", "type", "meta")
 		if b.Get("meta").Doc("The field has no path: scripts set it in ctx.meta.").Boolean() {
@@ -100,13 +99,15 @@ func (v Value) fieldSpec(formatName string) format.Spec {
 			spec.FromMeta = true
 			return spec
 		}
-		paths, spec.Type = b.Get("path").Required("PID.3.1"), format.Type(b.Get("type").Choice("text", "datetime", "bool"))
+		path = b.Get("path").Required("PID.3.1")
+		spec.Type = format.Type(b.Get("type").Choice("text", "datetime", "bool"))
 	}
-	for _, item := range paths.Scalars() {
+	for _, item := range path.Scalars() {
 		spec.Paths = append(spec.Paths, item.Text())
 	}
 	if _, err := formats.Named(formatName).Compile([]format.Spec{spec}); err != nil {
-		v.Fail("a path is such as PID.3.1 for `format: hl7`, or patient.id for `format: json`; `raw` has none", "cannot be used: %s", err)
+		v.Fail("a path is such as PID.3.1 for `format: hl7`, or patient.id for `format: json`; `raw` has none",
+			"cannot be used: %s", err)
 	}
 	return spec
 }
@@ -123,7 +124,8 @@ func (c *Channel) fieldNamed(v Value, name string, want format.Type) string {
 			continue
 		}
 		if want != "" && spec.Type != want {
-			v.Fail("declare it as `"+name+": { path: PATH, type: "+string(want)+" }`", "is %q, which in channel %s is not a %s field", name, c.Name, want)
+			v.Fail("declare it as `"+name+": { path: PATH, type: "+string(want)+" }`",
+				"is %q, which in channel %s is not a %s field", name, c.Name, want)
 		}
 		return name
 	}
@@ -135,9 +137,10 @@ func (c *Channel) readRetention(b Block) {
 	b.Get("retention").misplaced("archive", "audit")
 	own := b.Get("retention").rule()
 	if c.Tenant == "" {
-		own.parts["tenants"].Refuse("add `tenant: FIELD` to the channel", "needs the channel's `tenant`, to tell whose a message is")
+		own.parts["tenants"].Refuse("add `tenant: FIELD` to the channel",
+			"needs the channel's `tenant`, to tell whose a message is")
 	}
-	rule := inherited{project: b.doc.rule, channel: own}
+	rule := inheritedRule{project: b.doc.rule, channel: own}
 	c.Retention, c.Origins = rule.inForce(c.Tenant != "")
 	c.Written, c.FormatWritten = own.Rule, b.Get("format").Present()
 	c.Origins.Archive, c.Origins.Audit = p.Origins.Archive, p.Origins.Audit
@@ -160,10 +163,12 @@ func (c *Channel) readStorage(b Block) {
 	}
 	const hint = "give this channel `storage: { content: keep }`"
 	if len(c.Destinations) == 0 {
-		own.Fail("add a destination, or "+hint, "is none (%s) and the channel has no destinations, so every message would be lost", from.Origin())
+		own.Fail("add a destination, or "+hint,
+			"is none (%s) and the channel has no destinations, so every message would be lost", from.Origin())
 	}
 	if c.Source != nil && c.Source.NeedsContent {
-		own.Fail(hint, "is none (%s), but a %s source cannot take back a message that did not go through", from.Origin(), c.Source.Kind)
+		own.Fail(hint, "is none (%s), but a %s source cannot take back a message that did not go through", from.Origin(),
+			c.Source.Kind)
 	}
 	if c.Key != "" {
 		own.Fail(hint, "is none (%s), but a channel with a key has to store its records", from.Origin())

@@ -164,10 +164,11 @@ func (v Value) destination(taken Names) Destination {
 	own := FormatKeys("retry", "maxRejects", "maxAttempts", "onReject", "filter", "transform", "response", "format")
 	b := v.Block(slices.Concat([]string{"name"}, destinationKinds.keys, own)...)
 	d := Destination{
-		Name:         b.Get("name").Name(taken),
-		Retry:        b.Get("retry").retry(),
-		MaxAttempts:  b.Get("maxAttempts").Integer(0, 1, 1_000_000_000),
-		MaxRejects:   b.Get("maxRejects").Doc("How often a receiver may answer AR, CE or 500 before the delivery fails.").Integer(0, 1, 1_000_000_000),
+		Name:        b.Get("name").Name(taken),
+		Retry:       b.Get("retry").retry(),
+		MaxAttempts: b.Get("maxAttempts").Integer(0, 1, 1_000_000_000),
+		MaxRejects: b.Get("maxRejects").Doc("How often a receiver may answer AR, CE or 500 before the delivery fails.").Integer(0,
+			1, 1_000_000_000),
 		HoldOnReject: b.Get("onReject").Choice("skip", "hold") == "hold",
 		Filter:       b.Get("filter").Doc("A script that says whether a message goes here.").File(),
 		Transform:    b.Get("transform").Doc("A script for this destination alone.").File(),
@@ -197,10 +198,12 @@ func (c *Channel) checkAnswers(b Block) {
 		case replies && d.Unacknowledged:
 			items[i].Fail("remove `ack: none`, or the source's `reply`", "never answers, and the source replies with its answer")
 		case replies && !d.Asks:
-			source.Fail("name an mllp, http or script destination", "replies with the answer of %q, and a %s destination has none", d.Name, d.Kind)
+			source.Fail("name an mllp, http or script destination",
+				"replies with the answer of %q, and a %s destination has none", d.Name, d.Kind)
 		case d.Unacknowledged && c.Storage != StorageKeep:
 			items[i].Fail("remove `ack: none`, or give this channel `storage: { content: keep }`",
-				"never answers, so under storage.content %s (%s) a message that it missed would be lost", c.Storage, c.Origins.Storage)
+				"never answers, so under storage.content %s (%s) a message that it missed would be lost",
+				c.Storage, c.Origins.Storage)
 		case d.Response != "" && c.Storage == StorageNone:
 			items[i].Fail("remove `response`, or give this channel `storage: { content: keep }`",
 				"has a script for its answers, and this channel stores no content (%s)", c.Origins.Storage)

@@ -7,6 +7,7 @@ const (
 	CodeInvalid   = "CONFIG_INVALID"
 	CodeDoubtful  = "CONFIG_DOUBTFUL"            // only a warning
 	CodeRetention = "RETENTION_MANIFEST_INVALID" // the fault is in a retention rule
+	CodeUntried   = "CONNECTION_INCOMPLETE"      // `ebb validate --connect` can say how to mend the fault
 )
 
 // Error is a fault in a project's files. It never holds a secret's value.

@@ -4,13 +4,14 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"gopkg.in/yaml.v3"
+
+	"ebb/engine/config/yamlfile"
 )
 
 const defaultHookTimeout = 10 * time.Second
@@ -58,7 +59,7 @@ func (v Value) events(channel string) (events []string) {
 	}
 	events = []string{}
 	for _, item := range v.Scalars() {
-		item.acceptsOnly(HookEvents...)
+		item.shape.AcceptOnly(HookEvents...)
 		event := item.Among(item.Text(), "an event", HookEvents)
 		if event == "audit" && channel != "" {
 			item.Fail("move this hook to ebb.yaml", "is audit, which a channel's hooks do not get")
@@ -68,8 +69,8 @@ func (v Value) events(channel string) (events []string) {
 	return events
 }
 
-// hookName names a hook after what it does, as written, so that neither its place in the list nor the
-// environment can hand it another hook's cursor.
+// hookName names a hook after what it does, as written, because the name identifies its cursor.
+// Moving the hook in the list, or changing a variable, then never gives it another hook's cursor.
 func hookName(label string, target Value, more ...Value) string {
 	if label == "module" && target.Present() {
 		base := filepath.Base(target.node.Value)
@@ -80,18 +81,10 @@ func hookName(label string, target Value, more ...Value) string {
 	sum := sha256.New()
 	for _, v := range append(more, target) {
 		if v.Present() {
-			writeNode(sum, v.node)
+			yamlfile.Hash(sum, v.node)
 		}
 	}
 	return fmt.Sprintf("%.55s-%x", label, sum.Sum(nil)[:4])
-}
-
-func writeNode(w io.Writer, n *yaml.Node) {
-	n = follow(n)
-	_, _ = fmt.Fprintf(w, "%q%d", n.Value, len(n.Content)) // a hash takes every write
-	for _, child := range n.Content {
-		writeNode(w, child)
-	}
 }
 
 // json converts a hook's options. Only what JSON itself calls a number becomes one, digit for digit,
@@ -114,7 +107,7 @@ func (v Value) json() json.RawMessage {
 			array = append(array, item.json())
 		}
 		return marshal(array)
-	case isNull(n):
+	case yamlfile.IsNull(n):
 		return json.RawMessage("null")
 	case n.Tag == "!!bool":
 		return json.RawMessage(strings.ToLower(n.Value))

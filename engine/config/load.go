@@ -13,13 +13,10 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"ebb/engine/config/paths"
+	"ebb/engine/config/schema"
+	"ebb/engine/config/yamlfile"
 	"ebb/retention"
-)
-
-const (
-	projectFile = "ebb.yaml"
-	channelsDir = "channels"
-	channelFile = "channel.yaml"
 )
 
 // loader gathers a project, and what can only be checked once every file is read.
@@ -27,24 +24,24 @@ type loader struct {
 	project *Project
 	err     *Error // the first fault; later ones may only follow from it
 
-	survey       *survey // nil, except while a schema is being made
-	top          Block   // of ebb.yaml
-	rule         written // the project's
-	storage      Value   // the project's storage.content
+	survey       *schema.Survey // nil, except while a schema is being made
+	top          Block          // of ebb.yaml
+	rule         writtenRule    // the project's
+	storage      Value          // the project's storage.content
 	channelNames map[string]bool
 	ports        map[int][]port
-	places       []place
+	paths        *paths.Set
 	refs         []Value
 	destinations map[string][]Value // by channel
-	links        links
 }
 
 func newLoader(dir string) *loader {
 	return &loader{
 		project:      &Project{Dir: dir, DataDir: filepath.Join(dir, ".ebb", "data"), sections: map[string]any{}},
 		channelNames: map[string]bool{},
+		destinations: map[string][]Value{},
 		ports:        map[int][]port{},
-		links:        links{},
+		paths:        paths.NewSet(),
 	}
 }
 
@@ -64,11 +61,17 @@ func (l *loader) postpone(unset *Error) {
 func Load(dir string) (*Project, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
-		return nil, &Error{File: projectFile, Code: CodeInvalid, Message: err.Error(), Hint: "name the project's folder with -C DIR"}
+		return nil, &Error{
+			File:    paths.ProjectFile,
+			Code:    CodeInvalid,
+			Message: err.Error(),
+			Hint:    "name the project's folder with -C DIR",
+		}
 	}
 	l := newLoader(dir)
-	for _, step := range []func(){l.readProject, l.readChannels, l.checkRefs, l.checkPlaces} {
-		if step(); l.err != nil {
+	for _, step := range []func(){l.readProject, l.readChannels, l.checkRefs, l.checkPaths} {
+		step()
+		if l.err != nil {
 			return nil, l.err
 		}
 	}
@@ -76,7 +79,7 @@ func Load(dir string) (*Project, error) {
 }
 
 func (l *loader) readProject() {
-	p, top := l.project, l.open(projectFile)
+	p, top := l.project, l.open(paths.ProjectFile)
 	top.misplaced("retention", "retentionInterval", "archive", "audit")
 	b := top.Block(sectionKeys(InProject,
 		"encryption", "storage", "defaults", "limits", "folders", "hooks", "forward", "nats", "admin", "log", "timezone",
@@ -90,14 +93,16 @@ func (l *loader) readProject() {
 	defaults := b.Get("defaults").Doc("What channels inherit.").Block("retention", "retentionInterval")
 	l.rule = defaults.Get("retention").rule("archive", "audit")
 	p.Written = l.rule.Rule
-	rule := inherited{project: l.rule}
+	rule := inheritedRule{project: l.rule}
 	p.Retention, p.Origins = rule.inForce(true)
 	p.Archive, p.Origins.Archive = rule.part("archive").archive(), rule.part("archive").Origin()
 	p.AuditPeriod, p.Origins.Audit = rule.part("audit").auditPeriod(), rule.part("audit").Origin()
 
 	interval := defaults.Get("retentionInterval").Doc("The time between sweeps.")
-	if p.Interval = interval.Duration(max(time.Hour, p.Limits.MinInterval)); p.Interval < p.Limits.MinInterval {
-		interval.Fail("write a longer interval, or lower limits.minInterval", "is %s, which is under the lower bound limits.minInterval (%s)",
+	p.Interval = interval.Duration(max(time.Hour, p.Limits.MinInterval))
+	if p.Interval < p.Limits.MinInterval {
+		interval.Fail("write a longer interval, or lower limits.minInterval",
+			"is %s, which is under the lower bound limits.minInterval (%s)",
 			retention.Period(p.Interval), retention.Period(p.Limits.MinInterval))
 	}
 	l.storage = b.Get("storage").Block("content").Get("content")
@@ -113,8 +118,13 @@ func (l *loader) readProject() {
 	p.Files = append(p.Files, top.doc.file())
 }
 
-// homes says where in ebb.yaml the keys belong that are most often put elsewhere.
-var homes = map[string]string{"retention": "defaults", "retentionInterval": "defaults", "archive": "defaults.retention", "audit": "defaults.retention"}
+// parentKeys says where in ebb.yaml the keys belong that are most often put elsewhere.
+var parentKeys = map[string]string{
+	"retention":         "defaults",
+	"retentionInterval": "defaults",
+	"archive":           "defaults.retention",
+	"audit":             "defaults.retention",
+}
 
 // misplaced refuses those keys in v, and says where they belong.
 func (v Value) misplaced(keys ...string) {
@@ -123,7 +133,7 @@ func (v Value) misplaced(keys ...string) {
 	}
 	for _, e := range v.Entries() {
 		if slices.Contains(keys, e.Key) {
-			e.InRule().Fail("move it there", "is not a key here: it is set only in ebb.yaml, under %s", homes[e.Key])
+			e.InRule().Fail("move it there", "is not a key here: it is set only in ebb.yaml, under %s", parentKeys[e.Key])
 		}
 	}
 }
@@ -144,29 +154,35 @@ func (v Value) limits() Limits {
 		BacklogAge:   b.Get("backlogAge").Duration(15 * time.Minute),
 	}
 	if limits.MaxRetention < limits.MinRetention {
-		most.Fail("raise it, or lower limits.minRetention", "is %s, which is under limits.minRetention (%s)", limits.MaxRetention, limits.MinRetention)
+		most.Fail("raise it, or lower limits.minRetention",
+			"is %s, which is under limits.minRetention (%s)", limits.MaxRetention, limits.MinRetention)
 	}
 	return limits
 }
 
-// readChannels takes nothing in channels/ that might be a channel for something else, since the
-// messages of a channel that goes missing fall under the project's period.
+// readChannels refuses anything in channels/ that may be meant as a channel and cannot be read as one. To pass over
+// it would put that channel's messages under the project's period.
 func (l *loader) readChannels() {
-	dir := filepath.Join(l.project.Dir, channelsDir)
+	dir := filepath.Join(l.project.Dir, paths.ChannelsDir)
 	fail := func(name, hint, format string, args ...any) {
-		l.fail(&Error{File: channelsDir, Code: CodeInvalid, Message: fmt.Sprintf("%q ", name) + fmt.Sprintf(format, args...), Hint: hint})
+		l.fail(&Error{
+			File:    paths.ChannelsDir,
+			Code:    CodeInvalid,
+			Message: fmt.Sprintf("%q ", name) + fmt.Sprintf(format, args...),
+			Hint:    hint,
+		})
 	}
 	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
 		return
 	}
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		fail(dir, "it must be a folder that this user can read", "cannot be read: %s", cause(err))
+		fail(dir, "it must be a folder that this user can read", "cannot be read: %s", yamlfile.Cause(err))
 	}
 	for _, e := range entries {
 		name := e.Name()
 		switch extension := strings.ToLower(filepath.Ext(name)); {
-		case name[0] == '.' && !exists(filepath.Join(dir, name, channelFile)):
+		case name[0] == '.' && !exists(filepath.Join(dir, name, paths.ChannelFile)):
 		case isFile(e, dir):
 			if extension == ".yaml" || extension == ".yml" {
 				fail(name, "move it to channels/NAME/channel.yaml", "is not in a channel's folder")
@@ -178,7 +194,8 @@ func (l *loader) readChannels() {
 		default:
 			l.channelNames[strings.ToLower(name)] = true
 			if exists(filepath.Join(dir, name, "channel.yml")) {
-				fail(name+"/channel.yml", "a channel's one file is "+channelFile+": rename it, or remove it", "would not be read")
+				fail(name+"/channel.yml", "a channel's one file is "+paths.ChannelFile+": rename it, or remove it",
+					"would not be read")
 			}
 			l.readChannel(name)
 		}
@@ -202,6 +219,8 @@ func isFile(e fs.DirEntry, dir string) bool {
 	return err == nil && !info.IsDir()
 }
 
+func (l *loader) checkPaths() { l.paths.Check(l.project.Dir, l.project.DataDir, l.channelNames) }
+
 func (l *loader) checkRefs() {
 	var channels []string
 	for _, c := range l.project.Channels {
@@ -209,7 +228,8 @@ func (l *loader) checkRefs() {
 		c.checkRoutes(l.project, l.destinations[c.Name])
 	}
 	for _, ref := range l.refs {
-		if c := l.project.Channel(ref.Among(ref.Text(), "a channel", channels)); c != nil && c.Key == "" {
+		c := l.project.Channel(ref.Among(ref.Text(), "a channel", channels))
+		if c != nil && c.Key == "" {
 			ref.Fail("add `key` to "+c.File.Path, "names the channel %q, which has no key to refer to", c.Name)
 		}
 	}

@@ -15,6 +15,8 @@ import (
 	"time"
 	"unicode/utf16"
 
+	. "ebb/engine/config"
+	"ebb/engine/config/calendar"
 	"ebb/engine/connector"
 	"ebb/engine/connector/file"
 	"ebb/engine/connector/http"
@@ -22,8 +24,6 @@ import (
 	_ "ebb/engine/connector/registry"
 	"ebb/engine/format"
 	"ebb/retention"
-
-	. "ebb/engine/config"
 )
 
 const (
@@ -229,7 +229,7 @@ func TestSectionsOfOtherPackages(t *testing.T) {
 func TestNightlyScheduleSkipsNoDay(t *testing.T) {
 	zone, err := time.LoadLocation("America/Chicago")
 	must(t, err)
-	s, err := ParseSchedule("0 2 * * *")
+	s, err := calendar.ParseSchedule("0 2 * * *")
 	must(t, err)
 	at := time.Date(2026, 1, 1, 0, 0, 0, 0, zone)
 	for day := 1; day <= 365; day++ {

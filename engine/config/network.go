@@ -1,13 +1,14 @@
 package config
 
 import (
-	"maps"
 	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"ebb/engine/config/yamlfile"
 )
 
 const loopback = "127.0.0.1"
@@ -53,11 +54,28 @@ func (b Block) Listen() Endpoint {
 func (b Block) Dial() Endpoint {
 	e := b.address()
 	if hostAddress(e.Host).IsUnspecified() {
-		b.Get("host").Warn("name the host that is to be reached", "is the address on which a server listens, which stands for this machine")
+		b.Get("host").Warn("name the host that is to be reached",
+			"is the address on which a server listens, which stands for this machine")
 	}
 	e.TLS = b.Get("tls").ClientTLS()
 	b.RequireTLS(e.Host, e.TLS, "add `tls: { ca: FILE }`, or `tls: true` to trust the system's authorities")
 	return e
+}
+
+// DialSecure is Dial for a server that has a usual port, and with which TLS is usual: off loopback, it is the default.
+func (b Block) DialSecure(usualPort int) Endpoint {
+	e := b.Address(usualPort)
+	e.TLS = b.Get("tls").ClientTLS()
+	if !b.Get("tls").Present() && !b.Get("plaintext").Boolean() && !hostAddress(e.Host).IsLoopback() {
+		e.TLS = &TLS{}
+	}
+	b.RequireTLS(e.Host, e.TLS, "remove `tls`")
+	return e
+}
+
+// Address reads the keys host and port of a server that has a usual port.
+func (b Block) Address(usualPort int) Endpoint {
+	return Endpoint{Host: b.host(), Port: b.Get("port").Integer(usualPort, 1, 65535)}
 }
 
 // Reaches reports whether a connection to e would arrive at a listener of this process.
@@ -84,17 +102,6 @@ func (b Block) host() string {
 	return host
 }
 
-// RequireTLS refuses traffic in the clear off loopback, unless the block has `plaintext: true`.
-func (b Block) RequireTLS(host string, t *TLS, fix string) {
-	plaintext := b.Get("plaintext").Doc("Allows traffic without TLS off loopback.")
-	switch allowed := plaintext.Boolean(); {
-	case allowed && t != nil:
-		plaintext.Fail("remove one of the two", "is true, but TLS is asked for too")
-	case !allowed && t == nil && !hostAddress(host).IsLoopback():
-		b.Fail(fix+"; or accept that with `plaintext: true`", "is not on loopback and has no tls, so its traffic would cross the network in the clear")
-	}
-}
-
 // hostAddress is the zero address for any name but localhost. Nothing is looked up.
 func hostAddress(host string) netip.Addr {
 	if strings.EqualFold(host, "localhost") {
@@ -107,32 +114,8 @@ func hostAddress(host string) netip.Addr {
 // overlap reports whether listeners on the two hosts would compete for a port.
 func overlap(a, b string) bool {
 	x, y := hostAddress(a), hostAddress(b)
-	return strings.EqualFold(a, b) || x.IsUnspecified() || y.IsUnspecified() || x.IsValid() && x == y
-}
-
-// ClientTLS reads `tls: true`, or the files of a client. It is nil for no TLS.
-func (v Value) ClientTLS() *TLS {
-	if !v.Present() {
-		return nil
-	}
-	if !v.IsScalar() {
-		return v.Block("cert", "key", "ca", "serverName").certificates()
-	}
-	if v.Boolean() {
-		return &TLS{}
-	}
-	return nil
-}
-
-func (b Block) certificates() *TLS {
-	cert, key := b.Get("cert"), b.Get("key")
-	if cert.Present() || key.Present() {
-		cert.Required("./cert.pem")
-		key.Required("./key.pem")
-	}
-	t := &TLS{Cert: cert.File(), Key: key.File(), CA: b.Get("ca").File(), ServerName: b.Get("serverName").Text()}
-	b.doc.project.certificates = append(b.doc.project.certificates, certificateUse{t, b.fault("cert, key and ca are PEM files, and the key is the certificate's own, with no passphrase", "does not load")})
-	return t
+	same := strings.EqualFold(a, b) || (x.IsValid() && x == y)
+	return same || x.IsUnspecified() || y.IsUnspecified()
 }
 
 // URL reads a URL of one of two schemes. It is never repeated in a fault, since it can hold a password.
@@ -143,8 +126,9 @@ func (v Value) URL(plain, secure string) (string, *url.URL) {
 		return "", nil
 	}
 	u, err := url.Parse(text)
-	if err != nil || u.Scheme != plain && u.Scheme != secure || u.Hostname() == "" || strings.Contains(text, " ") {
-		v.Fail("write it as "+secure+"://HOST:PORT, with any space as %20", "is not a URL that starts with %s:// or %s://", plain, secure)
+	if err != nil || (u.Scheme != plain && u.Scheme != secure) || u.Hostname() == "" || strings.Contains(text, " ") {
+		v.Fail("write it as "+secure+"://HOST:PORT, with any space as %20",
+			"is not a URL that starts with %s:// or %s://", plain, secure)
 		return "", nil
 	}
 	if n, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || n == 0) {
@@ -180,9 +164,10 @@ func (v Value) Headers() map[string]string {
 	headers, taken := map[string]string{}, Names{}
 	for _, e := range v.Entries() {
 		switch {
-		case !headerName.MatchString(e.Key) || isNull(e.node): // The key may be the tail of a secret.
+		case !headerName.MatchString(e.Key) || yamlfile.IsNull(e.node): // The key may be the tail of a secret.
 			v.line = e.line
-			v.Fail("write `Name: value`, with quotes around a value that holds a comma", "has an entry that is not a header name with a value")
+			v.Fail("write `Name: value`, with quotes around a value that holds a comma",
+				"has an entry that is not a header name with a value")
 		case slices.Contains(framingHeaders, strings.ToLower(e.Key)):
 			e.Fail("remove it", "is set by Ebb for each request")
 		default:
@@ -205,7 +190,7 @@ func (v Value) Webhook(more ...string) *Webhook {
 		Timeout: b.Get("timeout").Duration(defaultHookTimeout),
 	}
 	w.URL, w.TLS = b.HTTPTarget()
-	for name := range maps.Keys(w.Headers) {
+	for name := range w.Headers {
 		if strings.EqualFold(name, "Authorization") {
 			b.Get("token").Refuse("remove one of the two", "and the Authorization header are both set")
 		}

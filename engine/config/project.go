@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"ebb/engine/config/paths"
 	"ebb/retention"
 )
 
@@ -54,12 +55,6 @@ type Project struct {
 	sections     map[string]any // by key; see Section
 }
 
-// certificateUse is a tls setting, and the fault to report if its files do not load.
-type certificateUse struct {
-	files *TLS
-	fault *Error
-}
-
 // Ready reports what Load lets pass for the sake of commands that open no connection: a secret whose
 // variable is unset, a certificate that does not load, and ports that exclude each other. Its error is an *Error.
 func (p *Project) Ready() error {
@@ -68,12 +63,14 @@ func (p *Project) Ready() error {
 	}
 	if p.Log != nil && p.NATS != nil {
 		return &Error{
-			File: projectFile, Code: CodeInvalid, Message: "nats cannot be used together with log: subscribers' logins are for the embedded log",
-			Hint: "remove nats, and use `forward` or a consumer on the cluster's AUDIT stream",
+			File:    paths.ProjectFile,
+			Code:    CodeInvalid,
+			Message: "nats cannot be used together with log: subscribers' logins are for the embedded log",
+			Hint:    "remove nats, and use `forward` or a consumer on the cluster's AUDIT stream",
 		}
 	}
 	for _, use := range p.certificates {
-		if _, err := use.files.read(); err != nil {
+		if _, err := use.files.Read(); err != nil {
 			fault := *use.fault
 			fault.Message += ": " + err.Error()
 			return &fault

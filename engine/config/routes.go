@@ -9,7 +9,7 @@ import (
 
 // FormatFor returns the format of what a destination is sent.
 func (c *Channel) FormatFor(d Destination) *format.Format {
-	if d.Format == "" || d.Format == c.Format && len(d.FormatValues) == 0 {
+	if d.Format == "" || (d.Format == c.Format && len(d.FormatValues) == 0) {
 		return c.MessageFormat()
 	}
 	return formats.Named(d.Format).With(format.Options{Values: d.FormatValues, Zone: c.Zone})
@@ -62,9 +62,11 @@ func (c *Channel) checkRoutes(p *Project, items []Value) {
 func (c *Channel) checkHandOver(p *Project, d *Destination, target *Channel, item Value) {
 	switch {
 	case target == c || slices.Contains(p.Ancestors(c.Name), target):
-		item.Fail("remove one `channel` destination of the cycle", "leads to channel %s and from there back to %s, so a message would go round without end", target.Name, c.Name)
+		item.Fail("remove one `channel` destination of the cycle",
+			"leads to channel %s and from there back to %s, so a message would go round without end", target.Name, c.Name)
 	case c.Storage == StorageNone || target.Storage == StorageNone:
-		item.Fail("give both channels `storage: { content: keep }` or dropAfterDelivery", "leads to channel %s, and one of the two stores no content", target.Name)
+		item.Fail("give both channels `storage: { content: keep }` or dropAfterDelivery",
+			"leads to channel %s, and one of the two stores no content", target.Name)
 	case d.Response != "":
 		item.Fail("remove `response`", "is a channel, which gives no answer")
 	case d.Format != "" && d.Format != target.Format:

@@ -4,100 +4,22 @@ import (
 	"cmp"
 	"errors"
 	"strings"
-	"time"
 
+	"ebb/engine/config/paths"
 	"ebb/retention"
 )
 
-// Period is unset when v is absent or at fault.
-func (v Value) Period() retention.Period {
-	v.accepts(periodForm)
-	text := v.Text()
-	if text == "" {
-		return 0
-	}
-	p, err := retention.ParsePeriod(text)
-	if err != nil {
-		why, fix := splitAdvice(err)
-		v.Fail(fix, "cannot be used: %s", why)
-	}
-	return p
-}
-
-// splitAdvice parts an error of the form "cause: fix".
-func splitAdvice(err error) (why, fix string) {
-	text := err.Error()
-	if i := strings.LastIndex(text, ": "); i >= 0 {
-		return text[:i], text[i+2:]
-	}
-	return text, ""
-}
-
-// Kept reads a period for which something is kept, which the limits bound.
-func (v Value) Kept() retention.Period {
-	v = v.InRule()
-	p := v.Period()
-	v.bound(p, "is")
-	return p
-}
-
-func (v Value) bound(p retention.Period, verb string) {
-	switch limits := v.doc.project.Limits; {
-	case !p.Finite():
-	case p < limits.MinRetention:
-		unit := ""
-		if p < retention.Hour && p%retention.Minute == 0 {
-			unit = " (m is minutes, not months)"
-		}
-		v.Fail("write a longer period, or lower limits.minRetention in ebb.yaml", "%s %s%s, which is under the lower bound limits.minRetention (%s)", verb, p, unit, limits.MinRetention)
-	case p > limits.MaxRetention:
-		v.Fail("write a shorter period or forever, or raise limits.maxRetention in ebb.yaml", "%s %s, which is over the upper bound limits.maxRetention (%s)", verb, p, limits.MaxRetention)
-	}
-}
-
-// Wait reads a length of time, which unlike a period may be zero or have parts, as in 500ms and 1m30s.
-func (v Value) Wait(fallback time.Duration) time.Duration {
-	v.accepts(durationForm)
-	noteDefault(v, fallback.String())
-	text := v.Text()
-	if text == "" {
-		return fallback
-	}
-	if d, err := time.ParseDuration(text); err == nil && d >= 0 && d <= retention.MaxPeriod.Duration() {
-		return d
-	}
-	p, err := retention.ParsePeriod(text)
-	why := "it has to end"
-	if err != nil {
-		why, _ = splitAdvice(err)
-	}
-	if !p.Finite() {
-		v.Fail("write a number and a unit (ms, s, m, h or d), such as 30s", "cannot be used: %s", why)
-		return fallback
-	}
-	return p.Duration()
-}
-
-// Duration is wait, above zero.
-func (v Value) Duration(fallback time.Duration) time.Duration {
-	d := v.Wait(fallback)
-	if d == 0 {
-		v.Fail("write a time above zero, or remove it to take the default of "+retention.Period(fallback).String(), "is zero")
-	}
-	return d
-}
-
-// written is a rule as one file has it.
-type written struct {
+// writtenRule is a rule as one file has it.
+type writtenRule struct {
 	retention.Rule
 	at    Value            // the `retention:` key
 	parts map[string]Value // where each part is, by the keys of Rule.Periods and RuleError
 }
 
 // rule reads a `retention:` setting, whose block may have more keys for the caller to read.
-func (v Value) rule(more ...string) written {
+func (v Value) rule(more ...string) writtenRule {
 	v = v.InRule()
-	w := written{at: v, parts: map[string]Value{}}
+	w := writtenRule{at: v, parts: map[string]Value{}}
 	if !v.Present() {
 		return w
 	}
@@ -122,17 +44,18 @@ func (v Value) rule(more ...string) written {
 		if w.Tenants == nil {
 			w.Tenants = map[string]retention.Period{}
 		}
-		w.Tenants[e.Key], w.parts["tenants."+e.Key] = e.Kept(), e
+		w.Tenants[e.Key] = e.Kept()
+		w.parts["tenants."+e.Key] = e
 	}
 	return w
 }
 
-// inherited is a channel's rule over the project's. For the project's own rule, the channel's is blank.
-type inherited struct{ project, channel written }
+// inheritedRule is a channel's rule over the project's. For the project's own rule, the channel's is blank.
+type inheritedRule struct{ project, channel writtenRule }
 
 // part is where the first of keys is set, in the channel or else in the project.
-func (i inherited) part(keys ...string) Value {
-	for _, w := range []written{i.channel, i.project} {
+func (i inheritedRule) part(keys ...string) Value {
+	for _, w := range []writtenRule{i.channel, i.project} {
 		for _, key := range keys {
 			if v, ok := w.parts[key]; ok {
 				return v
@@ -143,9 +66,9 @@ func (i inherited) part(keys ...string) Value {
 }
 
 // inForce resolves and checks the rule. A channel without a tenant field inherits no tenant's period.
-func (i inherited) inForce(tenanted bool) (retention.Rule, Origins) {
+func (i inheritedRule) inForce(hasTenant bool) (retention.Rule, Origins) {
 	r := retention.Inherit(i.project.Rule, i.channel.Rule)
-	if !tenanted {
+	if !hasTenant {
 		r.Tenants = nil
 	}
 	nearest := i.project.at
@@ -154,11 +77,11 @@ func (i inherited) inForce(tenanted bool) (retention.Rule, Origins) {
 	}
 	if fault, ok := errors.AsType[*retention.RuleError](r.Validate()); ok {
 		why, fix := splitAdvice(fault)
-		i.blame(fault.Key, nearest).Fail(fix, "cannot be used: %s", why)
+		i.faultAt(fault.Key, nearest).Fail(fix, "cannot be used: %s", why)
 	}
 	for key, p := range r.Periods() {
 		if strings.HasPrefix(key, "tenants.") && r.Field == "" && p < r.Content {
-			i.blame(key, nearest).Fail("raise the tenant's period or lower content",
+			i.faultAt(key, nearest).Fail("raise the tenant's period or lower content",
 				"cannot be used: a tenant's metadata (%s, %s) is shorter than content (%s, %s), and a row must outlive its content",
 				p, i.part(key).Origin(), r.Content, i.part("content").Origin())
 		}
@@ -182,8 +105,8 @@ func (i inherited) inForce(tenanted bool) (retention.Rule, Origins) {
 	return r, o
 }
 
-// blame is the part at fault if it is in the same file as the rule that is being resolved.
-func (i inherited) blame(key string, rule Value) Value {
+// faultAt is where a fault in key is reported: at the key if it is in the same file as rule, and otherwise at rule.
+func (i inheritedRule) faultAt(key string, rule Value) Value {
 	if v := i.part(key); v.Present() && v.doc == rule.doc {
 		return v
 	}
@@ -196,14 +119,15 @@ func (v Value) archive() *Archive {
 	}
 	b := v.Doc("Keeps a copy of what retention removes.").Block("connection", "dir", "keep")
 	if v.doc.project.Encryption.None {
-		v.Fail("add a key under `encryption` (see `ebb keygen`), or remove the archive", "needs encryption keys to seal it, and the project has `encryption: none`")
+		v.Fail("add a key under `encryption` (see `ebb keygen`), or remove the archive",
+			"needs encryption keys to seal it, and the project has `encryption: none`")
 	}
 	a := &Archive{Keep: cmp.Or(b.Get("keep").Kept(), retention.Forever)}
 	dir := b.Get("dir").Required("./archive")
 	if bucket := NamedBucket(b.Get("connection")); bucket != nil {
-		a.Connection, a.Dir = bucket.String(), dir.RemotePlace(archiveDir, "", bucket.Root())
+		a.Connection, a.Dir = bucket.String(), dir.RemotePlace(paths.ArchiveDir, "", bucket.Root())
 	} else {
-		a.Dir = dir.Place(archiveDir, "")
+		a.Dir = dir.Place(paths.ArchiveDir, "")
 	}
 	return a
 }
@@ -234,7 +158,7 @@ func (v Value) folders() (folders, remote []Folder) {
 			remote = append(remote, f)
 			continue
 		}
-		f.Dir = v.doc.links.resolve(dir.Place(LooseDir, ""))
+		f.Dir = v.doc.paths.Resolve(dir.Place(LooseDir, ""))
 		folders = append(folders, f)
 	}
 	return folders, remote

@@ -11,6 +11,9 @@ import (
 	"unicode"
 
 	"gopkg.in/yaml.v3"
+
+	"ebb/engine/config/schema"
+	"ebb/engine/config/yamlfile"
 )
 
 // Scalars are read from their text, never through YAML's own typing, which takes 0123 for 83.
@@ -18,7 +21,7 @@ import (
 const maxName = 64
 
 var (
-	variableName  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	variableName  = regexp.MustCompile(schema.VariableName)
 	shellVariable = regexp.MustCompile(`\$\{\w+\}`)
 	safeName      = regexp.MustCompile(`^[A-Za-z0-9-][A-Za-z0-9_.-]*$`)
 	wholeNumber   = regexp.MustCompile(`^(0|-?[1-9][0-9]*)$`)
@@ -35,7 +38,7 @@ func isEnv(n *yaml.Node) bool {
 // IsScalar reports whether v is one value, written out or as { env: NAME }.
 func (v Value) IsScalar() bool {
 	if v.shape != nil && v.Present() {
-		return v.shape.turn("scalar") == 0
+		return v.shape.Visits("scalar") == 0
 	}
 	return v.Present() && (v.node.Kind == yaml.ScalarNode || isEnv(v.node))
 }
@@ -43,7 +46,7 @@ func (v Value) IsScalar() bool {
 // IsMapping reports whether v has keys and values.
 func (v Value) IsMapping() bool {
 	if v.shape != nil && v.Present() {
-		return !v.IsScalar() && v.shape.turn("mapping") > 0
+		return !v.IsScalar() && v.shape.Visits("mapping") > 0
 	}
 	return v.Present() && !v.IsScalar() && v.node.Kind == yaml.MappingNode
 }
@@ -64,17 +67,18 @@ func (v Value) variable(name *yaml.Node) (content string, unset *Error) {
 	if set {
 		state = "empty"
 	}
-	return "", v.fault("set "+name.Value+" in the environment that ebb runs in", "is read from the environment variable %s, which is %s", name.Value, state)
+	return "", v.fault("set "+name.Value+" in the environment that ebb runs in",
+		"is read from the environment variable %s, which is %s", name.Value, state)
 }
 
 func (v Value) scalar() (text string, unset *Error) {
 	if v.Present() {
-		v.accepts(textForm)
+		v.shape.Accept(schema.Text)
 	}
 	switch {
 	case !v.filled():
 	case isEnv(v.node):
-		return v.variable(follow(v.node.Content[1]))
+		return v.variable(yamlfile.Follow(v.node.Content[1]))
 	case v.node.Kind != yaml.ScalarNode:
 		v.Fail("write one value, or { env: NAME }", "must be a single value, not a list or a mapping")
 	case shellVariable.MatchString(v.node.Value):
@@ -107,7 +111,7 @@ func (v Value) Lines() string {
 	return text
 }
 
-// Secret is text, except that an unset variable stops only the commands that use secrets.
+// Secret is Text, except that an unset variable stops only the commands that use secrets.
 func (v Value) Secret() string {
 	text, unset := v.scalar()
 	v.doc.postpone(unset)
@@ -131,7 +135,7 @@ func (v Value) Among(text, what string, known []string) string {
 
 // Choice is one of choices, and the first of them when v is absent.
 func (v Value) Choice(choices ...string) string {
-	v.acceptsOnly(choices...)
+	v.shape.AcceptOnly(choices...)
 	if text := v.Among(v.Text(), "one of "+strings.Join(choices, ", "), choices); text != "" {
 		return text
 	}
@@ -147,7 +151,7 @@ type Names map[string]Value
 
 // Name reads a name that is safe as a file name or a label, and not yet taken.
 func (v Value) Name(taken Names) string {
-	v.accepts(nameForm)
+	v.shape.Accept(schema.Name)
 	text := v.Text()
 	if text != "" && !isName(text) {
 		v.Fail(nameHint, "is %q, which is not safe as a name", text)
@@ -162,14 +166,15 @@ func (n Names) Claim(v Value, name string) {
 		return
 	}
 	if first, taken := n[strings.ToLower(name)]; taken {
-		v.Fail("give each its own `name`; names must differ by more than case", "repeats the name %q from line %d", name, first.line)
+		v.Fail("give each its own `name`; names must differ by more than case",
+			"repeats the name %q from line %d", name, first.line)
 	}
 	n[strings.ToLower(name)] = v
 }
 
 // Boolean is false when v is absent.
 func (v Value) Boolean() bool {
-	v.accepts(booleanForm)
+	v.shape.Accept(schema.Boolean)
 	switch text := v.Text(); strings.ToLower(text) {
 	case "true", "yes", "on":
 		return true
@@ -182,9 +187,9 @@ func (v Value) Boolean() bool {
 
 // Integer reads a whole number from least to most.
 func (v Value) Integer(fallback, least, most int) int {
-	v.accepts(integerForm(least, most))
+	v.shape.Accept(schema.Integer(least, most))
 	if fallback >= least {
-		noteDefault(v, fallback)
+		schema.SetDefault(v.shape, fallback)
 	}
 	text := v.Text()
 	if text == "" {
@@ -200,8 +205,8 @@ func (v Value) Integer(fallback, least, most int) int {
 
 // Size reads a number of bytes, from least to most. bounds says the same in words.
 func (v Value) Size(fallback, least, most int64, bounds string) int64 {
-	v.accepts(sizeForm)
-	noteDefault(v, fallback)
+	v.shape.Accept(schema.Size)
+	schema.SetDefault(v.shape, fallback)
 	text := v.Text()
 	if text == "" {
 		return fallback
@@ -212,7 +217,8 @@ func (v Value) Size(fallback, least, most int64, bounds string) int64 {
 		return fallback
 	}
 	n, _ := strconv.ParseFloat(m[1], 64) // too many digits give +Inf, which is out of bounds
-	if n = math.Round(n * byteUnits[strings.ToLower(m[2])]); n < float64(least) || n > float64(most) {
+	n = math.Round(n * byteUnits[strings.ToLower(m[2])])
+	if n < float64(least) || n > float64(most) {
 		v.Fail("give a unit, as in 16MiB", "is %q, and must be %s", text, bounds)
 		return fallback
 	}

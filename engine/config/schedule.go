@@ -1,31 +1,15 @@
 package config
 
 import (
-	"context"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/robfig/cron/v3"
-
-	"ebb/eventlog/wait"
+	"ebb/engine/config/calendar"
 )
 
-var cronParser = cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
-
 // Schedule is a set of times, as cron writes them.
-type Schedule struct {
-	Text  string
-	times cron.Schedule
-}
-
-// ParseSchedule reads five fields, six with seconds first, or a word such as @daily.
-func ParseSchedule(text string) (*Schedule, error) {
-	times, err := cronParser.Parse(text)
-	if err != nil {
-		return nil, err
-	}
-	return &Schedule{Text: text, times: times}, nil
-}
+type Schedule = calendar.Schedule
 
 // Schedule is nil when v is absent or at fault.
 func (v Value) Schedule() *Schedule {
@@ -38,7 +22,7 @@ func (v Value) Schedule() *Schedule {
 		v.Fail("set `timezone` in ebb.yaml", "names a time zone")
 		return nil
 	}
-	s, err := ParseSchedule(text)
+	s, err := calendar.ParseSchedule(text)
 	if err != nil {
 		v.Fail(hint, "is not a schedule: %s", err)
 	} else if s.Next(time.Now(), time.UTC).IsZero() {
@@ -47,27 +31,21 @@ func (v Value) Schedule() *Schedule {
 	return s
 }
 
-// Await waits for the first time after t, and reports false if ctx ended first.
-func (s *Schedule) Await(ctx context.Context, t time.Time, zone *time.Location) bool {
-	// The clock is read again every minute, since it may be set, or the machine suspended.
-	for due := s.Next(t, zone).Round(0); time.Now().Before(due); {
-		if !wait.Sleep(ctx, min(time.Until(due), time.Minute)) {
-			return false
+func (v Value) expect() *calendar.Expect {
+	if !v.Present() {
+		return nil
+	}
+	b := v.Doc("Raises the alarm source-silent when no message comes.").Block("every", "during")
+	e := &calendar.Expect{Every: b.Get("every").Required("30m").Duration(time.Hour)}
+	for _, item := range b.Get("during").Doc(`Days and hours in the project's timezone, such as "Mon-Fri 06:00-20:00".`).Scalars() {
+		text := item.Text()
+		hours, ok := calendar.ParseHours(text)
+		if !ok && text != "" {
+			item.Fail(`write days, hours or both, as in "Mon-Fri 06:00-20:00", "Sat,Sun" or "22:00-06:00"; for several, a list`,
+				"is %q, which is not days and hours", text)
 		}
+		e.During = append(e.During, hours)
 	}
-	return ctx.Err() == nil
-}
-
-// Next is the first time after t, by the clocks of zone. A time that they skip in spring comes an hour off.
-func (s *Schedule) Next(t time.Time, zone *time.Location) time.Time {
-	t = t.In(zone)
-	next := s.times.Next(t)
-	onClock := func(t time.Time, zone *time.Location) time.Time {
-		return time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), 0, zone)
-	}
-	// The library passes over such a time. In UTC, every time exists.
-	if other := onClock(s.times.Next(onClock(t, time.UTC)), zone); other.After(t) && other.Before(next) {
-		return other
-	}
-	return next
+	slices.SortFunc(e.During, func(a, b calendar.Hours) int { return a.From - b.From })
+	return e
 }

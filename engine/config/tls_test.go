@@ -109,9 +109,9 @@ func TestTLSFollowsItsFiles(t *testing.T) {
 	server, err := files.Server()
 	must(t, err)
 	following := client(t, files, loopback)
-	cert, roots, err := files.Read()
+	loaded, err := files.Read()
 	must(t, err)
-	fixed := &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{*cert}}
+	fixed := &tls.Config{RootCAs: loaded.Roots, Certificates: []tls.Certificate{*loaded.Cert}}
 
 	put(t, files.Key, "half a renewal")
 	must(t, handshake(t, server, fixed))
@@ -135,14 +135,14 @@ func TestBadRenewalLeavesTheGoodCertificateAndIsReported(t *testing.T) {
 	same(t, strings.HasPrefix(problems(48*time.Hour), "[] [the certificate of ebb.yaml:2 expires on"), true)
 	server, err := p.Admin.Listen.TLS.Server()
 	must(t, err)
-	_, roots, err := files.Read()
+	loaded, err := files.Read()
 	must(t, err)
 
 	issueUntil(t, files, time.Now().Add(-time.Hour))
-	must(t, handshake(t, server, &tls.Config{RootCAs: roots}))
+	must(t, handshake(t, server, &tls.Config{RootCAs: loaded.Roots}))
 	same(t, strings.Contains(problems(0), "is valid only from"), true)
 	put(t, files.Key, "half a renewal")
-	must(t, handshake(t, server, &tls.Config{RootCAs: roots}))
+	must(t, handshake(t, server, &tls.Config{RootCAs: loaded.Roots}))
 	same(t, strings.Contains(problems(0), "do not load"), true)
 }
 

@@ -7,6 +7,9 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"gopkg.in/yaml.v3"
+
+	"ebb/engine/config/schema"
+	"ebb/engine/config/yamlfile"
 )
 
 // Value is one place in a file. Reading it never fails outright: the loader keeps the first fault and
@@ -14,12 +17,12 @@ import (
 // The same code makes the JSON Schema, so a reader must go on to its end whatever it has read.
 type Value struct {
 	doc   *document
-	node  *yaml.Node // nil when the setting is absent
-	Key   string     // its own key, in a mapping
-	path  string     // such as destinations[0].mllp.port
-	line  int        // its parent's, when absent
-	code  string     // of the faults at and below it
-	shape *shape     // nil, except while a schema is being made
+	node  *yaml.Node    // nil when the setting is absent
+	Key   string        // its own key, in a mapping
+	path  string        // such as destinations[0].mllp.port
+	line  int           // its parent's, when absent
+	code  string        // of the faults at and below it
+	shape *schema.Shape // nil, except while a schema is being made
 }
 
 // Present reports whether the file has the setting.
@@ -36,11 +39,19 @@ func (v Value) fault(hint, format string, args ...any) *Error {
 // Fail records a fault. The format continues a sentence that starts with the setting's path.
 func (v Value) Fail(hint, format string, args ...any) { v.doc.fail(v.fault(hint, format, args...)) }
 
+// Postpone records a fault that stops only the commands that use connections, so that `ebb validate --connect`
+// can still try them.
+func (v Value) Postpone(hint, why string) {
+	fault := v.fault(hint, "%s", why)
+	fault.Code = CodeUntried
+	v.doc.postpone(fault)
+}
+
 // Required is v, and a fault when it is absent.
 func (v Value) Required(example string) Value {
 	if !v.Present() {
 		if v.shape != nil {
-			v.shape.required = true
+			v.shape.Required = true
 		}
 		v.Fail(fmt.Sprintf("add it, as in `%s: %s`", v.Key, example), "is missing")
 	}
@@ -71,7 +82,7 @@ func (v Value) Origin() string {
 // filled reports whether there is something to read. A key with nothing after it is a fault, never
 // the default: that is what a file looks like when it is cut short.
 func (v Value) filled() bool {
-	if v.Present() && isNull(v.node) {
+	if v.Present() && yamlfile.IsNull(v.node) {
 		v.Fail("give it a value or remove it, and check that the file was saved whole", "is empty")
 		return false
 	}
@@ -95,7 +106,7 @@ func (v Value) List() []Value {
 		return nil
 	}
 	if v.shape != nil {
-		return []Value{v.imagine(v.Key, &v.shape.item)}
+		return []Value{v.surveyChild(v.Key, v.shape.Item())}
 	}
 	if v.node.Kind != yaml.SequenceNode {
 		v.Fail("start each item with `- `, or write [a, b]", "must be a list")
@@ -103,12 +114,19 @@ func (v Value) List() []Value {
 	}
 	items := make([]Value, len(v.node.Content))
 	for i, n := range v.node.Content {
-		items[i] = Value{doc: v.doc, node: follow(n), Key: v.Key, path: fmt.Sprintf("%s[%d]", v.path, i), line: n.Line, code: v.code}
+		items[i] = Value{
+			doc:  v.doc,
+			node: yamlfile.Follow(n),
+			Key:  v.Key,
+			path: fmt.Sprintf("%s[%d]", v.path, i),
+			line: n.Line,
+			code: v.code,
+		}
 	}
 	return items
 }
 
-// Scalars is list, where one item may be written without brackets.
+// Scalars is List, where one item may be written without brackets.
 func (v Value) Scalars() []Value {
 	if v.IsScalar() {
 		return []Value{v}
@@ -122,7 +140,7 @@ func (v Value) Entries() []Value {
 		return nil
 	}
 	if v.shape != nil {
-		return []Value{v.imagine("key", &v.shape.entry)}
+		return []Value{v.surveyChild("key", v.shape.Entry())}
 	}
 	if v.node.Kind != yaml.MappingNode {
 		v.Fail("write `key: value` pairs, with a space after each colon", "must be a mapping of keys to values")
@@ -131,8 +149,8 @@ func (v Value) Entries() []Value {
 	var entries, merged []Value
 	lines := map[string]int{}
 	for pair := range slices.Chunk(v.node.Content, 2) {
-		key := follow(pair[0])
-		e := v.child(key.Value, follow(pair[1]), pair[0].Line)
+		key := yamlfile.Follow(pair[0])
+		e := v.child(key.Value, yamlfile.Follow(pair[1]), pair[0].Line)
 		first, twice := lines[e.Key]
 		lines[e.Key] = e.line
 		switch {
@@ -176,9 +194,9 @@ type Block struct {
 // Block refuses any key but the known ones. An absent value gives a block in which all are absent.
 func (v Value) Block(known ...string) Block {
 	if v.shape != nil && v.Present() {
-		return v.imagineBlock(known)
+		return v.surveyBlock(known)
 	}
-	if v.Present() && v.node.Kind != yaml.MappingNode && !isNull(v.node) {
+	if v.Present() && v.node.Kind != yaml.MappingNode && !yamlfile.IsNull(v.node) {
 		v.Fail("write `key: value` pairs, with a space after each colon; "+keysHint(known), "must be a mapping of keys to values")
 	}
 	b := Block{Value: v, set: v.Entries()}
@@ -195,12 +213,12 @@ func keysHint(known []string) string { return "the keys here are: " + strings.Jo
 func (b Block) failUnknown(e Value, known []string) {
 	at := b.Value
 	at.line = e.line
-	// A slip of punctuation turns a secret into a key, so such keys are not repeated.
+	// A mistake in punctuation can turn a secret into a key, so such keys are not repeated.
 	if before, _, found := strings.Cut(e.Key, ":"); found {
 		at.Fail("put a space after the colon", "has an unknown key that starts %q", before+":")
 	} else if near := nearest(e.Key, known); near != "" {
 		at.Fail(fmt.Sprintf("did you mean %q?", near), "has the unknown key %q; the nearest known key is %q", e.Key, near)
-	} else if isNull(e.node) && b.node.Style&yaml.FlowStyle != 0 {
+	} else if yamlfile.IsNull(e.node) && b.node.Style&yaml.FlowStyle != 0 {
 		at.Fail("put quotes around a value that holds a comma; "+keysHint(known), "has an unknown key with no value")
 	} else {
 		at.Fail(keysHint(known), "has the unknown key %q", e.Key)
@@ -220,8 +238,8 @@ func (b Block) Get(key string) Value {
 // One returns the only one of keys that is set.
 func (b Block) One(keys ...string) Value {
 	if b.shape != nil && b.Present() && len(keys) > 0 {
-		b.shape.oneOf = keys
-		return b.Get(keys[b.shape.turn("one")%len(keys)])
+		b.shape.OneOf = keys
+		return b.Get(keys[b.shape.Visits("one")%len(keys)])
 	}
 	found := Value{doc: b.doc}
 	hint := "give exactly one of: " + strings.Join(keys, ", ")
@@ -239,13 +257,14 @@ func (b Block) One(keys ...string) Value {
 	return found
 }
 
-// nearest returns the known word that word is most likely a slip for, or "".
+// nearest returns the known word that word is most likely a misspelling of, or "".
 func nearest(word string, known []string) string {
 	if len(word) > 2*maxName {
 		return ""
 	}
 	word = strings.ToLower(word)
-	best, least := "", max(2, len(word)/3)+1
+	best := ""
+	least := max(2, len(word)/3) + 1
 	for _, k := range known {
 		if d := levenshtein.ComputeDistance(word, strings.ToLower(k)); d < least && d < len(k) {
 			best, least = k, d

@@ -71,12 +71,14 @@ func (c *Channel) warnOfChannel(b Block) {
 	}
 	for i, item := range b.Get("destinations").List() {
 		d := c.Destinations[i]
+		hasScript := d.Transform != "" || d.Filter != "" || c.Transform != ""
 		for _, setting := range item.Entries() {
 			ofQueue := slices.Contains([]string{"retry", "maxAttempts", "maxRejects", "onReject"}, setting.Key)
-			ofAnswers := setting.Key == "maxRejects" || setting.Key == "onReject" && d.Transform == "" && d.Filter == "" && c.Transform == ""
+			ofAnswers := setting.Key == "maxRejects" || (setting.Key == "onReject" && !hasScript)
 			switch {
 			case ofQueue && c.Storage == StorageNone:
-				setting.Warn("remove it", "has no effect: a channel that stores no content has no queue, and its sender tries again")
+				setting.Warn("remove it",
+					"has no effect: a channel that stores no content has no queue, and its sender tries again")
 			case ofQueue && c.Source != nil && c.Source.Reply == d.Name:
 				setting.Warn("remove it", "has no effect while a sender waits for the answer: such a delivery is tried once")
 			case ofAnswers && d.Unacknowledged:

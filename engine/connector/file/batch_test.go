@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"ebb/engine/config"
+	"ebb/engine/config/calendar"
 	"ebb/engine/connector"
 	ct "ebb/engine/connector/connectortest"
 	"ebb/engine/format/formats"
@@ -51,7 +51,7 @@ func TestHoldWritesNothingBehindARejection(t *testing.T) {
 	wantFiles(t, dir, nil)
 }
 
-var nightly = ct.Must(config.ParseSchedule("0 2 * * *"))
+var nightly = ct.Must(calendar.ParseSchedule("0 2 * * *"))
 
 func TestBatchIsOneFileInItsEnvelope(t *testing.T) {
 	t.Parallel()

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"ebb/engine/config"
+	"ebb/engine/config/calendar"
 	"ebb/engine/connector"
 	ct "ebb/engine/connector/connectortest"
 )
@@ -213,7 +213,7 @@ func TestScheduledSourceReadsOnlyAtItsTimes(t *testing.T) {
 		dir := t.TempDir()
 		put(t, dir, "a", ct.Message("1"))
 		s := open(dir, r)
-		s.settings.Schedule = ct.Must(config.ParseSchedule(schedule))
+		s.settings.Schedule = ct.Must(calendar.ParseSchedule(schedule))
 		ct.Run(t, s)
 	}
 	ct.Eventually(t, "the file is taken", func() bool { return len(often.Messages()) == 1 })

@@ -1,9 +1,8 @@
-package config
+package calendar
 
 import (
 	"cmp"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,28 +22,10 @@ type Hours struct {
 
 const minutesADay = 24 * 60
 
-func (v Value) expect() *Expect {
-	if !v.Present() {
-		return nil
-	}
-	b := v.Doc("Raises the alarm source-silent when no message comes.").Block("every", "during")
-	e := &Expect{Every: b.Get("every").Required("30m").Duration(time.Hour)}
-	for _, item := range b.Get("during").Doc(`Days and hours in the project's timezone, such as "Mon-Fri 06:00-20:00".`).Scalars() {
-		text := item.Text()
-		hours, ok := parseHours(text)
-		if !ok && text != "" {
-			item.Fail(`write days, hours or both, as in "Mon-Fri 06:00-20:00", "Sat,Sun" or "22:00-06:00"; for several, a list`,
-				"is %q, which is not days and hours", text)
-		}
-		e.During = append(e.During, hours)
-	}
-	slices.SortFunc(e.During, func(a, b Hours) int { return a.From - b.From })
-	return e
-}
-
 var hoursForm = regexp.MustCompile(`^([a-z,-]*)(?:(\d\d?):([0-5]\d)-(\d\d?):([0-5]\d))?$`)
 
-func parseHours(text string) (h Hours, ok bool) {
+// ParseHours reads days, hours or both, as in "Mon-Fri 06:00-20:00".
+func ParseHours(text string) (h Hours, ok bool) {
 	m := hoursForm.FindStringSubmatch(strings.NewReplacer(" ", "", "\u2013", "-").Replace(strings.ToLower(text)))
 	if m == nil {
 		return h, false
@@ -95,13 +76,15 @@ func parseDays(text string) (days [7]bool, ok bool) {
 }
 
 // Missed reports whether a source that was last heard at some time has been silent for too long. Only time within
-// During counts. What is left of the hours in which it was heard is not carried over, so each morning starts afresh.
+// During counts. The count restarts when the first hours after the last message begin, so a quiet evening does not
+// raise the alarm as soon as the next morning starts.
 func (e *Expect) Missed(heard, now time.Time, zone *time.Location) bool {
 	if len(e.During) == 0 {
 		return now.Sub(heard) > e.Every
 	}
 	var silent time.Duration
-	counted, unbroken := heard, true
+	counted := heard // the time up to which silence has been counted
+	restarted := false
 	year, month, day := heard.In(zone).Date()
 	clock := func(minutes int) time.Time { return time.Date(year, month, day, 0, minutes, 0, 0, zone) }
 	for day--; clock(0).Before(now); day++ {
@@ -112,8 +95,8 @@ func (e *Expect) Missed(heard, now time.Time, zone *time.Location) bool {
 			}
 			if !from.After(counted) {
 				from = counted
-			} else if unbroken {
-				silent, unbroken = 0, false
+			} else if !restarted {
+				silent, restarted = 0, true
 			}
 			silent += min(to.Sub(from), now.Sub(from))
 			counted = to

@@ -1,4 +1,4 @@
-package config
+package calendar
 
 import (
 	"testing"
@@ -32,7 +32,7 @@ func TestSilenceCountsOnlyInTheExpectedHours(t *testing.T) {
 		{"Sat-Mon", 2 * time.Hour, "14 01:00", "14 04:00"},
 		{"Tue,Thu 08:00-24:00", time.Hour, "12 09:00", "16 09:00"},
 	} {
-		hours, ok := parseHours(c.during)
+		hours, ok := ParseHours(c.during)
 		e := Expect{c.every, []Hours{hours}}
 		missed := func(later time.Duration) bool { return e.Missed(at(c.heard), at(c.deadline).Add(later), zone) }
 		if !ok || missed(0) || !missed(time.Second) || !missed(40*time.Hour) {
@@ -40,7 +40,7 @@ func TestSilenceCountsOnlyInTheExpectedHours(t *testing.T) {
 		}
 	}
 	for _, bad := range []string{"weekdays", "Mon-", "6-20", "06:00-06:00", "06:00-25:00", "Mon 06:00", "06:00-20:00 Mon"} {
-		if _, ok := parseHours(bad); ok {
+		if _, ok := ParseHours(bad); ok {
 			t.Errorf("%q was accepted", bad)
 		}
 	}
