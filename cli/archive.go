@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -13,7 +12,8 @@ import (
 	"ebb/engine/place"
 )
 
-const archiveForms = `FILE is a path from the folder you are in or from the project's, or a name as "ebb archive list" prints it.`
+const archiveForms = `FILE is a path from the folder you are in or from the project's, ` +
+	`or a name as "ebb archive list" prints it.`
 
 func (a *app) archive() *cobra.Command {
 	return group(&cobra.Command{
@@ -47,7 +47,10 @@ func (a *app) archivePath(file string) string {
 	return file
 }
 
-func (a *app) archiveTable(method func(*admin.Client, context.Context, place.ArchivesRequest) (place.ArchivesResult, error), outcome string, cmd *cobra.Command) *cobra.Command {
+// archiveTable completes a command that prints a table of archives. outcome follows their count.
+func (a *app) archiveTable(
+	method operation[place.ArchivesRequest, place.ArchivesResult], outcome string, cmd *cobra.Command,
+) *cobra.Command {
 	var request place.ArchivesRequest
 	cmd.Long = "Exits 1 if an archive is missing or cannot be read.\n" + archiveForms
 	a.channelFlag(cmd, &request.Channel)
@@ -104,7 +107,8 @@ func (a *app) archiveRestore() *cobra.Command {
 		Example: "ebb archive restore archive/adt-to-lab/NAME.ndjson.gz.age",
 		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			result, err := call(cmd.Context(), a, (*admin.Client).RestoreArchive, place.ArchiveRequest{File: a.archivePath(args[0])})
+			request := place.ArchiveRequest{File: a.archivePath(args[0])}
+			result, err := call(cmd.Context(), a, (*admin.Client).RestoreArchive, request)
 			if err != nil {
 				return err
 			}

@@ -99,7 +99,7 @@ func parseIDs(args []string) (ids []uint64, err error) {
 	return ids, nil
 }
 
-// offer makes the shell complete a flag from a fixed list.
-func offer(cmd *cobra.Command, flag string, values ...string) {
+// completeFrom makes the shell complete a flag from a fixed list.
+func completeFrom(cmd *cobra.Command, flag string, values ...string) {
 	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 }

@@ -26,8 +26,8 @@ takes another file's place. It is encrypted under the current master key, and no
 				return err
 			}
 			defer file.discard()
-			out := &meter{w: file, progress: func(done int64) { a.stderr.update("backup, in bytes", done, 0) }}
-			if err := a.withClient(cmd.Context(), func(c *admin.Client) error { return c.Backup(cmd.Context(), out) }); err != nil {
+			bytes, err := a.download(cmd.Context(), "backup", file, (*admin.Client).Backup)
+			if err != nil {
 				return err
 			}
 			if err := file.keep(); err != nil {
@@ -36,8 +36,8 @@ takes another file's place. It is encrypted under the current master key, and no
 			result := struct {
 				File  string `json:"file"`
 				Bytes int64  `json:"bytes"`
-			}{args[0], out.bytes}
-			return answer(a, result, func(w io.Writer) { fmt.Fprintf(w, "Wrote %s (%s).\n", plain(args[0]), size(out.bytes)) })
+			}{args[0], bytes}
+			return answer(a, result, func(w io.Writer) { fmt.Fprintf(w, "Wrote %s (%s).\n", plain(args[0]), size(bytes)) })
 		},
 	}
 }
@@ -76,30 +76,36 @@ from --erasures or else from the project's "file" forwarder. With neither it exi
 			}
 			ctx := cmd.Context()
 			var r maintain.RestoreResult
-			if err := a.alone(ctx, func() (err error) {
+			err = a.alone(ctx, func() (err error) {
 				r, err = engine.Restore(ctx, a.dir, backup, erasures, a.engineOptions())
 				return err
-			}); err != nil {
+			})
+			if err != nil {
 				return err
 			}
 			return answer(a, r, func(w io.Writer) { writeRestored(w, r, erasuresPath) })
 		},
 	}
-	cmd.Flags().StringVar(&erasuresPath, "erasures", "", "repeat the purges and holds in this `FILE`, an audit export newer than the backup")
-	cmd.Flags().BoolVar(&without, "without-erasures", false, "bring back what was purged after the backup too; sweeps then wait")
+	cmd.Flags().StringVar(&erasuresPath, "erasures", "",
+		"repeat the purges and holds in this `FILE`, an audit export newer than the backup")
+	cmd.Flags().BoolVar(&without, "without-erasures", false,
+		"bring back what was purged after the backup too; sweeps then wait")
 	return cmd
 }
 
 func writeRestored(w io.Writer, r maintain.RestoreResult, erasures string) {
-	fmt.Fprintf(w, "Restored %s, %s and %s%s.\n", count(r.Messages, "message"), count(r.Holds, "hold"), count(r.Entries, "audit entry"),
+	fmt.Fprintf(w, "Restored %s, %s and %s%s.\n",
+		count(r.Messages, "message"), count(r.Holds, "hold"), count(r.Entries, "audit entry"),
 		when(!r.Created.IsZero(), ", as of "+stamp(r.Created)))
 	if erasures != "" {
-		fmt.Fprintf(w, "Purged %s again, following %s up to %s.\n", count(r.Erased, "message"), plain(erasures), stamp(r.KnownUntil))
+		fmt.Fprintf(w, "Purged %s again, following %s up to %s.\n",
+			count(r.Erased, "message"), plain(erasures), stamp(r.KnownUntil))
 	} else {
 		fmt.Fprintln(w, "What was purged after the backup is back, and holds placed since are gone. Repeat both.")
 	}
 	if len(r.MissingHolds) > 0 {
-		fmt.Fprintf(w, "Place again, from their cases: holds %s. \"ebb audit --action hold\" has their reasons.\n", r.MissingHolds)
+		fmt.Fprintf(w, "Place again, from their cases: holds %s. \"ebb audit --action hold\" has their reasons.\n",
+			r.MissingHolds)
 	}
 	if r.SweepsWait != "" {
 		fmt.Fprintln(w, `Scheduled sweeps wait until you run "ebb retention".`)
@@ -108,6 +114,7 @@ func writeRestored(w io.Writer, r maintain.RestoreResult, erasures string) {
 		fmt.Fprintf(w, "The forwarded audit file is now %s, and a new one begins.\n", plain(path))
 	}
 	for _, name := range r.Paused {
-		fmt.Fprintf(w, "Channel %s is paused, since its pending deliveries may have been made already. To send them: ebb channel resume %[1]s\n", name)
+		fmt.Fprintf(w, "Channel %s is paused, since its pending deliveries may have been made already. "+
+			"To send them: ebb channel resume %[1]s\n", name)
 	}
 }

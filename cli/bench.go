@@ -27,7 +27,7 @@ beside a floor that only appends and flushes. It needs about 4 KB of disk for ea
 				return bench.Floor(cmd.Context(), floor, options.Dir, a.stderr)
 			}
 			if options.Messages < 1 || options.Duration < 100*time.Millisecond {
-				return fault.Errorf(fault.Usage, fault.CodeBadRequest, "--messages must be at least 1, and --for at least 100ms")
+				return fault.BadRequest("--messages must be at least 1, and --for at least 100ms")
 			}
 			if options.Binary, err = os.Executable(); err != nil {
 				return err
@@ -41,7 +41,8 @@ beside a floor that only appends and flushes. It needs about 4 KB of disk for ea
 	}
 	cmd.Flags().IntVar(&options.Messages, "messages", 100_000, "store `N` messages for the rows that need a full store")
 	cmd.Flags().DurationVar(&options.Duration, "for", 3*time.Second, "the length of each timed load")
-	cmd.Flags().StringVar(&options.Dir, "dir", "", "put the projects in `DIR`, on the disk to measure (default: the system's temporary folder)")
+	cmd.Flags().StringVar(&options.Dir, "dir", "",
+		"put the projects in `DIR`, on the disk to measure (default: the system's temporary folder)")
 	cmd.Flags().IntVar(&floor, "floor", 0, "serve the floor on this port")
 	_ = cmd.Flags().MarkHidden("floor")
 	return cmd
@@ -56,11 +57,9 @@ func writeBench(w io.Writer, result bench.Result) {
 	}
 	t := newTable(w, "WORK", "MEASURED", "TARGET", "MET", "NOTES")
 	for _, r := range result.Rows {
-		unit, bound := when(r.Unit != "/s", " ")+r.Unit, "at least "
-		if r.AtMost {
-			bound = "at most "
-		}
-		t.row(r.Work, figure(r.Value)+unit, bound+figure(r.Target), when(r.Met, "yes")+when(!r.Met, "no"), r.Note)
+		unit := when(r.Unit != "/s", " ") + r.Unit
+		bound := either(r.AtMost, "at most ", "at least ")
+		t.row(r.Work, figure(r.Value)+unit, bound+figure(r.Target), either(r.Met, "yes", "no"), r.Note)
 	}
 	t.end()
 	fmt.Fprintf(w, "The full store held %s.\n", count(result.Messages, "message"))

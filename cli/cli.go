@@ -35,7 +35,7 @@ type app struct {
 	level   slog.Level
 	jsonLog bool // --log-format json
 
-	began    bool  // the command line was accepted, so an error is no longer one of usage
+	accepted bool  // the command line was accepted, so an error is no longer one of usage
 	answered bool  // stdout has its result, so a JSON error must not follow
 	closeErr error // from closing the store, reported after the result so that a receipt is not lost to it
 }
@@ -53,12 +53,15 @@ func Main(args []string) int {
 	root.InitDefaultHelpCmd()
 	if help, _, err := root.Find([]string{"help"}); err == nil {
 		// On its own, cobra answers an unknown topic with exit 0.
-		help.Args = func(_ *cobra.Command, topic []string) error { _, _, err := root.Find(topic); return err }
+		help.Args = func(_ *cobra.Command, topic []string) error {
+			_, _, err := root.Find(topic)
+			return err
+		}
 	}
 
 	cmd, err := root.ExecuteContextC(ctx)
 	a.stderr.end()
-	if err != nil && !a.began {
+	if err != nil && !a.accepted {
 		a.json = a.json || slices.Contains(args, "--json") // parsing may have stopped short of it
 		err = mistyped(err)
 	}
@@ -109,7 +112,8 @@ func (a *app) root() *cobra.Command {
 	section("Set up", a.demo(), a.init(), a.importCommand(), a.keygen(), a.validate(), a.test())
 	section("Run", a.start(), a.status(), a.stats(), a.send(), a.channel())
 	section("Messages", a.messages(), a.replay(), a.clear(), a.verify())
-	section("Forget", a.retention(), a.hold(), a.purge(), a.receipt(), a.export(), a.tenant(), a.archive(), a.policy(), a.audit())
+	section("Forget", a.retention(), a.hold(), a.purge(), a.receipt(), a.export(), a.tenant(),
+		a.archive(), a.policy(), a.audit())
 	section("Maintain", a.check(), a.rebuild(), a.migrate(), a.rekey(), a.backup(), a.restore(), a.salvage(), a.bench())
 	section("Other", a.version(), a.completion())
 	root.SetHelpCommandGroupID("Other")
@@ -122,7 +126,7 @@ func (a *app) prepare(cmd *cobra.Command) {
 	cmd.Example = "  " + strings.ReplaceAll(cmd.Example, "\n", "\n  ")
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			a.began = true
+			a.accepted = true
 			if err := refuseEmptyFlags(cmd); err != nil {
 				return err
 			}

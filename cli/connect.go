@@ -8,6 +8,7 @@ import (
 
 	"ebb/engine"
 	"ebb/engine/admin"
+	"ebb/eventlog/wait"
 )
 
 const (
@@ -23,7 +24,8 @@ func (a *app) engineOptions() engine.Options {
 // reach calls running if an engine answers on the project's socket, and
 // stopped if none does. While stopped finds the store locked, it tries both again.
 func (a *app) reach(ctx context.Context, running func(*admin.Client) error, stopped func() error) error {
-	began, told := time.Now(), false
+	began := time.Now()
+	warned := false
 	for {
 		client, err := admin.Dial(ctx, a.dir)
 		if err == nil {
@@ -33,32 +35,25 @@ func (a *app) reach(ctx context.Context, running func(*admin.Client) error, stop
 			return err
 		}
 		if err := stopped(); !errors.Is(err, engine.ErrLocked) {
-			a.handBack(began)
+			a.restoreOwner(began)
 			return err
 		}
 		switch waited := time.Since(began); {
 		case waited > lockWait:
-			return refusal("locked", "another ebb process has held this project's store for "+lockWait.String()+", and does not answer",
+			return refusal("locked",
+				"another ebb process has held this project's store for "+lockWait.String()+", and does not answer",
 				"wait for that command to finish; with an engine running, commands do not have to take turns")
-		case waited > time.Second && !told:
+		case waited > time.Second && !warned:
 			a.logger().Warn("waiting for another ebb process to let go of the store")
-			told = true
+			warned = true
 		}
-		if err := sleep(ctx, lockPoll); err != nil {
-			return err
+		if !wait.Sleep(ctx, lockPoll) {
+			return ctx.Err()
 		}
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
-
+// use runs work with a client that reports its progress, and then closes the client.
 func (a *app) use(client *admin.Client, work func(*admin.Client) error) error {
 	defer client.Close()
 	if a.stderr.terminal {
@@ -87,17 +82,23 @@ func (a *app) withClient(ctx context.Context, work func(*admin.Client) error) er
 // alone is for work that needs the store to itself.
 func (a *app) alone(ctx context.Context, work func() error) error {
 	return a.reach(ctx, func(*admin.Client) error {
-		return refusal("running", "an engine is already running in this project", `stop it first; "ebb status" shows what it is doing`)
+		return refusal("running", "an engine is already running in this project",
+			`stop it first; "ebb status" shows what it is doing`)
 	}, work)
 }
 
+// An operation is a method of admin.Client that takes a request and returns a result.
+type operation[Req, Res any] = func(*admin.Client, context.Context, Req) (Res, error)
+
 // call makes one request, and lets go of the store before anything is printed.
-func call[Req, Res any](ctx context.Context, a *app, method func(*admin.Client, context.Context, Req) (Res, error), request Req) (Res, error) {
+func call[Req, Res any](ctx context.Context, a *app, method operation[Req, Res], request Req) (Res, error) {
 	return ask(ctx, a, func(c *admin.Client, ctx context.Context) (Res, error) { return method(c, ctx, request) })
 }
 
 // ask is call for an operation that takes no request.
-func ask[Res any](ctx context.Context, a *app, method func(*admin.Client, context.Context) (Res, error)) (result Res, err error) {
+func ask[Res any](
+	ctx context.Context, a *app, method func(*admin.Client, context.Context) (Res, error),
+) (result Res, err error) {
 	err = a.withClient(ctx, func(c *admin.Client) (err error) {
 		result, err = method(c, ctx)
 		return err
@@ -106,8 +107,10 @@ func ask[Res any](ctx context.Context, a *app, method func(*admin.Client, contex
 }
 
 // stream copies an answer to stdout as it is, with or without --json.
-func stream[Req any](ctx context.Context, a *app, method func(*admin.Client, context.Context, Req, io.Writer) error, request Req) error {
-	out := &meter{w: a.stdout}
+func stream[Req any](
+	ctx context.Context, a *app, method func(*admin.Client, context.Context, Req, io.Writer) error, request Req,
+) error {
+	out := &countingWriter{w: a.stdout}
 	err := a.withClient(ctx, func(c *admin.Client) error {
 		c.Progress = nil // a bar would be drawn through the output
 		return method(c, ctx, request, out)
@@ -116,14 +119,23 @@ func stream[Req any](ctx context.Context, a *app, method func(*admin.Client, con
 	return err
 }
 
-// A meter counts the bytes that pass through it.
-type meter struct {
+// download copies an answer to a file, showing its progress under the label, and returns its size.
+func (a *app) download(
+	ctx context.Context, label string, file io.Writer, method func(*admin.Client, context.Context, io.Writer) error,
+) (int64, error) {
+	out := &countingWriter{w: file, progress: func(done int64) { a.stderr.update(label+", in bytes", done, 0) }}
+	err := a.withClient(ctx, func(c *admin.Client) error { return method(c, ctx, out) })
+	return out.bytes, err
+}
+
+// A countingWriter counts the bytes that pass through it.
+type countingWriter struct {
 	w        io.Writer
 	bytes    int64
 	progress func(bytes int64) // or nil
 }
 
-func (m *meter) Write(p []byte) (int, error) {
+func (m *countingWriter) Write(p []byte) (int, error) {
 	n, err := m.w.Write(p)
 	m.bytes += int64(n)
 	if m.progress != nil {

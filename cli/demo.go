@@ -23,7 +23,7 @@ import (
 	"ebb/eventlog/wait"
 )
 
-const demoTrickle = 700 * time.Millisecond
+const demoSendInterval = 700 * time.Millisecond
 
 var demoTenants = []string{"TEST-NORTH", "TEST-SOUTH"}
 
@@ -56,7 +56,7 @@ and sends it made-up messages over MLLP. It then keeps a few coming, for the con
 	return cmd
 }
 
-// runDemo runs the engine for as long as the story lasts.
+// runDemo runs the engine during the walkthrough, and unless once is set, until ctx ends.
 func (a *app) runDemo(ctx context.Context, e *engine.Engine, project demoProject, once bool) error {
 	sender, err := newDemoSender(project.port)
 	if err != nil {
@@ -80,11 +80,11 @@ func (a *app) runDemo(ctx context.Context, e *engine.Engine, project demoProject
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		s := &story{demoProject: project, client: client, sender: sender, out: a.stdout}
+		s := &walkthrough{demoProject: project, client: client, sender: sender, out: a.stdout}
 		if a.json {
 			s.out = bufio.NewWriter(io.Discard)
 		}
-		if err := s.tell(ctx); err != nil {
+		if err := s.run(ctx); err != nil {
 			return err
 		}
 		if !once {
@@ -99,8 +99,8 @@ func (a *app) runDemo(ctx context.Context, e *engine.Engine, project demoProject
 			stop()
 			return nil
 		}
-		for wait.Sleep(ctx, demoTrickle) {
-			// A message is turned away while the channel is stopped from the console. Like any sender, this goes on.
+		for wait.Sleep(ctx, demoSendInterval) {
+			// A send fails while the channel is stopped from the console, and the demo keeps sending.
 			_ = sender.send(ctx, 1)
 		}
 		return ctx.Err()
@@ -150,23 +150,30 @@ type demoSender struct {
 }
 
 func newDemoSender(port int) (*demoSender, error) {
-	destination, err := mllp.DestinationSettings{Endpoint: config.Endpoint{Host: "127.0.0.1", Port: port}, Timeout: demoPatience, Window: 1}.Open(
-		connector.DestinationOptions{Channel: demoChannel, Name: "demo", Format: formats.Named("hl7"), Alarm: func(string, string) {}})
+	settings := mllp.DestinationSettings{
+		Endpoint: config.Endpoint{Host: "127.0.0.1", Port: port}, Timeout: demoTimeout, Window: 1,
+	}
+	destination, err := settings.Open(connector.DestinationOptions{
+		Channel: demoChannel, Name: "demo", Format: formats.Named("hl7"), Alarm: func(string, string) {},
+	})
 	return &demoSender{destination: destination}, err
 }
 
-// send returns once n messages are acknowledged. Every fifth is a discharge, which the transform filters.
+// demoMessage makes up the nth message. Every fifth is a discharge, which the transform filters.
+func demoMessage(n uint64, now time.Time) []byte {
+	trigger := either(n%5 == 0, "A03", "A01")
+	message := fmt.Appendf(nil, "MSH|^~\\&|ADMISSIONS|%s|EBB|TEST|%s||ADT^%s|DEMO%d-%d|T|2.5.1\r",
+		demoTenants[n%2], now.Format("20060102150405-0700"), trigger, now.Unix(), n)
+	message = fmt.Appendf(message, "PID|1||TEST-%d^^^TEST^MR||TEST^PATIENT||19700101|U\r", 1001+n%7)
+	return append(message, "PV1|1|I|WARD^1^A\r"...)
+}
+
+// send returns once n messages are acknowledged.
 func (s *demoSender) send(ctx context.Context, n int) error {
 	deliveries := make([]connector.Delivery, n)
 	for i := range deliveries {
 		s.sent++
-		trigger, now := "A01", time.Now().UTC()
-		if s.sent%5 == 0 {
-			trigger = "A03"
-		}
-		deliveries[i] = connector.Delivery{Message: s.sent, N: 1, Body: fmt.Appendf(nil,
-			"MSH|^~\\&|ADMISSIONS|%s|EBB|TEST|%s||ADT^%s|DEMO%d-%d|T|2.5.1\rPID|1||TEST-%d^^^TEST^MR||TEST^PATIENT||19700101|U\rPV1|1|I|WARD^1^A\r",
-			demoTenants[s.sent%2], now.Format("20060102150405-0700"), trigger, now.Unix(), s.sent, 1001+s.sent%7)}
+		deliveries[i] = connector.Delivery{Message: s.sent, N: 1, Body: demoMessage(s.sent, time.Now().UTC())}
 	}
 	return s.destination.Send(ctx, deliveries, func(outcomes []connector.Outcome) error {
 		if o := outcomes[0]; o.Status != connector.Delivered {

@@ -36,7 +36,8 @@ type demoProject struct {
 func writeDemoProject(dir string) (demoProject, error) {
 	switch old, err := os.ReadFile(filepath.Join(dir, projectFile)); {
 	case err == nil && !bytes.Contains(old, []byte(demoMark)):
-		return demoProject{}, refusal("exists", dir+" holds a project that is not the demo's", "run ebb demo in another folder")
+		return demoProject{}, refusal("exists", dir+" holds a project that is not the demo's",
+			"run ebb demo in another folder")
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return demoProject{}, err
 	}
@@ -44,7 +45,14 @@ func writeDemoProject(dir string) (demoProject, error) {
 	if err != nil {
 		return demoProject{}, err
 	}
-	p := demoProject{Dir: dir, MLLP: "127.0.0.1:" + number(ports[0]), Console: "http://127.0.0.1:" + number(ports[1]) + "/", Token: rand.Text(), port: ports[0]}
+	mllpPort, consolePort := number(ports[0]), number(ports[1])
+	p := demoProject{
+		Dir:     dir,
+		MLLP:    "127.0.0.1:" + mllpPort,
+		Console: "http://127.0.0.1:" + consolePort + "/",
+		Token:   rand.Text(),
+		port:    ports[0],
+	}
 	files, err := projectFiles("hl7", "demo")
 	if err != nil {
 		return p, err
@@ -53,7 +61,7 @@ func writeDemoProject(dir string) (demoProject, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return p, err
 	}
-	settings := strings.NewReplacer("${MLLP_PORT}", number(ports[0]), "${CONSOLE_PORT}", number(ports[1]), "${TOKEN}", p.Token)
+	settings := strings.NewReplacer("${MLLP_PORT}", mllpPort, "${CONSOLE_PORT}", consolePort, "${TOKEN}", p.Token)
 	replaced := []string{demoChannelFile, projectFile}
 	for _, path := range replaced {
 		files[path] = []byte(settings.Replace(string(files[path])))
@@ -76,7 +84,11 @@ func slowDemoClocks(dir string) error {
 	if err != nil {
 		return err
 	}
-	slower := strings.NewReplacer("content: 3s", "content: 2m", "metadata: 6s", "metadata: 5m", "retentionInterval: 1s", "retentionInterval: 15s")
+	slower := strings.NewReplacer(
+		"content: 3s", "content: 2m",
+		"metadata: 6s", "metadata: 5m",
+		"retentionInterval: 1s", "retentionInterval: 15s",
+	)
 	return disk.Replace(path, []byte(slower.Replace(string(text))))
 }
 

@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,8 +40,8 @@ func (a *app) report(err error, cmd *cobra.Command) int {
 		e.Hint = "see " + cmd.CommandPath() + " --help"
 	}
 	object.Error.Error = e
-	if fault, ok := errors.AsType[*config.Error](err); ok {
-		object.Error.File, object.Error.Line = fault.File, fault.Line
+	if inFile, ok := errors.AsType[*config.Error](err); ok {
+		object.Error.File, object.Error.Line = inFile.File, inFile.Line
 	}
 	if a.json && !a.answered {
 		_ = json.NewEncoder(a.stdout).Encode(object) // stderr has it too
@@ -63,24 +61,4 @@ func (a *app) note(label, text string) {
 	first, rest, _ := strings.Cut(text, "\n")
 	fmt.Fprintf(a.stderr, "%s: %s\n", label, plain(first))
 	writeBlock(a.stderr, "  ", rest)
-}
-
-// openInput opens a file that the command line names.
-func openInput(path string) (*os.File, error) {
-	if err := checkInput(path); err != nil {
-		return nil, err
-	}
-	return os.Open(path)
-}
-
-func checkInput(path string) error {
-	switch info, err := os.Stat(path); {
-	case errors.Is(err, fs.ErrNotExist):
-		return fault.Errorf(fault.NotFound, "not-found", "there is no file %s", path).
-			WithHint("a relative path starts from the folder you are in, even with -C")
-	case err == nil && info.IsDir():
-		return usage(path+" is a folder", "name a file")
-	default:
-		return err
-	}
 }

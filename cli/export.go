@@ -2,6 +2,7 @@ package cli
 
 import (
 	"archive/zip"
+	"context"
 	"crypto/ed25519"
 	"fmt"
 	"io"
@@ -43,8 +44,10 @@ readable by you alone. Exits 1 if a place that Ebb can read was not searched.
 				return err
 			}
 			defer file.discard()
-			out := &meter{w: file, progress: func(done int64) { a.stderr.update("export, in bytes", done, 0) }}
-			if err := a.withClient(cmd.Context(), func(c *admin.Client) error { return c.Export(cmd.Context(), request, out) }); err != nil {
+			_, err = a.download(cmd.Context(), "export", file, func(c *admin.Client, ctx context.Context, w io.Writer) error {
+				return c.Export(ctx, request, w)
+			})
+			if err != nil {
 				return err
 			}
 			manifest, err := readExport(file.Name(), nil)
@@ -55,7 +58,9 @@ readable by you alone. Exits 1 if a place that Ebb can read was not searched.
 				return err
 			}
 			result := exportResult{path, manifest.Complete, manifest.Places}
-			missed := slices.ContainsFunc(result.Places, func(p place.ExportedPlace) bool { return p.Unsearched > 0 && p.Kind != eraser.Kind })
+			missed := slices.ContainsFunc(result.Places, func(p place.ExportedPlace) bool {
+				return p.Unsearched > 0 && p.Kind != eraser.Kind
+			})
 			if err := answer(a, result, result.writeText); err != nil || !missed {
 				return err
 			}
@@ -91,7 +96,7 @@ func readExport(path string, key ed25519.PublicKey) (export.Manifest, error) {
 	return export.Read(&file.Reader, key)
 }
 
-// isZip reads nothing of a pipe.
+// isZip leaves the file's position where it is. For a pipe it reads nothing, and is false.
 func isZip(file *os.File) bool {
 	start := make([]byte, 4)
 	_, err := file.ReadAt(start, 0)
@@ -101,7 +106,8 @@ func isZip(file *os.File) bool {
 func verifyExport(path string, key ed25519.PublicKey) (auditlog.AuditVerifyResult, error) {
 	manifest, err := readExport(path, key)
 	if err != nil {
-		return auditlog.AuditVerifyResult{}, refusal("export-altered", "the export does not verify: "+err.Error(), "ask for another copy")
+		return auditlog.AuditVerifyResult{}, refusal("export-altered", "the export does not verify: "+err.Error(),
+			"ask for another copy")
 	}
 	return auditlog.AuditVerifyResult{OK: true, ExportedFiles: new(len(manifest.Files))}, nil
 }

@@ -10,15 +10,17 @@ import (
 	"ebb/engine/search"
 )
 
-const timeForms = "Write a TIME as 2027-03-15, as 2027-03-15T08:30:00Z, or as so long ago: 90m, 3d.\nWithout a zone it is UTC."
+const timeForms = "Write a TIME as 2027-03-15, as 2027-03-15T08:30:00Z, or as so long ago: 90m, 3d.\n" +
+	"Without a zone it is UTC."
 
 func (a *app) filterFlags(cmd *cobra.Command, f *search.Filter) {
 	a.channelFlag(cmd, &f.Channel)
 	cmd.Flags().Var(once{&f.Status}, "status", "only this `STATUS`: pending, failed, delivered, filtered, cleared or stored")
-	offer(cmd, "status", search.Statuses...)
+	completeFrom(cmd, "status", search.Statuses...)
 	spanFlags(cmd, &f.Since, &f.Until)
 	fieldFlags(cmd, &f.Where, &f.Tenant)
-	cmd.Flags().Var(once{&f.Text}, "text", "only content that has this `TEXT`; it reads every message, and is audited as a view")
+	cmd.Flags().Var(once{&f.Text}, "text",
+		"only content that has this `TEXT`; it reads every message, and is audited as a view")
 }
 
 func (a *app) selectorFlags(cmd *cobra.Command, s *search.Selector) {
@@ -55,7 +57,8 @@ type limitFlag struct{ n *int }
 func (f limitFlag) String() string { return number(*f.n) }
 func (f limitFlag) Type() string   { return "int" }
 func (f limitFlag) Set(text string) (err error) {
-	if *f.n, err = strconv.Atoi(text); err != nil || *f.n < 1 {
+	*f.n, err = strconv.Atoi(text)
+	if err != nil || *f.n < 1 {
 		return usage("it must be a whole number from 1", "")
 	}
 	return nil
@@ -76,7 +79,8 @@ func describeGap(gap search.Unsearched) string {
 	case gap.Kind != "":
 		what = when(gap.Count > 1, count(gap.Count, "item")+" of ") + "the " + gap.Kind + " " + gap.Channel
 	default:
-		what = count(gap.Count, "message") + " of " + gap.Channel + when(len(gap.IDs) > 0 && len(gap.IDs) <= 10, " ("+gap.IDs.String()+")")
+		listed := len(gap.IDs) > 0 && len(gap.IDs) <= 10
+		what = count(gap.Count, "message") + " of " + gap.Channel + when(listed, " ("+gap.IDs.String()+")")
 	}
 	return plain(what + ": " + gap.Cause)
 }

@@ -34,32 +34,37 @@ func (a *app) holdAdd() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return answer(a, result, func(w io.Writer) {
-				fmt.Fprintf(w, "Placed hold %d. It covers %s now%s.\n", result.ID, count(result.Matched-result.Rows, "message")+when(result.Rows > 0, " and "+count(result.Rows, "table row")),
-					when(request.Message == 0, ", and any that match later"))
-				if result.Archived > 0 {
-					fmt.Fprintf(w, "It also covers %s in archives.\n", count(result.Archived, "message"))
-				}
-				for _, name := range result.Folders {
-					fmt.Fprintf(w, "It also covers the tenant's files in folder %s.\n", name)
-				}
-				for _, name := range result.NoContent {
-					fmt.Fprintf(w, "Channel %s stores no content, so there it keeps only rows.\n", name)
-				}
-				if result.CoversNothing {
-					fmt.Fprintln(w, "It covers nothing yet, stored or archived. Values are compared exactly, case included: check the selector.")
-				}
-				if result.Untied > 0 {
-					fmt.Fprintf(w, "Tied to nobody, and so not kept by it: %s with no tenant, or no content left to match by.\n", count(result.Untied, "row"))
-				}
-				writeGaps(w, result.Gaps)
-			})
+			return answer(a, result, func(w io.Writer) { writePlacedHold(w, request, result) })
 		},
 	}
 	a.selectorFlags(cmd, &request.Selector)
 	reasonFlag(cmd, &request.Reason)
 	_ = cmd.MarkFlagRequired("reason")
 	return cmd
+}
+
+func writePlacedHold(w io.Writer, request deletion.HoldRequest, r deletion.HoldResult) {
+	covered := count(r.Matched-r.Rows, "message") + when(r.Rows > 0, " and "+count(r.Rows, "table row"))
+	later := when(request.Message == 0, ", and any that match later")
+	fmt.Fprintf(w, "Placed hold %d. It covers %s now%s.\n", r.ID, covered, later)
+	if r.Archived > 0 {
+		fmt.Fprintf(w, "It also covers %s in archives.\n", count(r.Archived, "message"))
+	}
+	for _, name := range r.Folders {
+		fmt.Fprintf(w, "It also covers the tenant's files in folder %s.\n", name)
+	}
+	for _, name := range r.NoContent {
+		fmt.Fprintf(w, "Channel %s stores no content, so there it keeps only rows.\n", name)
+	}
+	if r.CoversNothing {
+		fmt.Fprintln(w, "It covers nothing yet, stored or archived. "+
+			"Values are compared exactly, case included: check the selector.")
+	}
+	if r.Untied > 0 {
+		fmt.Fprintf(w, "Tied to nobody, and so not kept by it: %s with no tenant, or no content left to match by.\n",
+			count(r.Untied, "row"))
+	}
+	writeGaps(w, r.Gaps)
 }
 
 func (a *app) holdList() *cobra.Command {

@@ -48,11 +48,15 @@ var templates = map[string]template{
 	},
 	"app-data": {
 		folders: []string{"cache"},
-		next:    []string{"ebb send documents samples/documents.ndjson", "ebb send sessions samples/sessions.ndjson", "ebb policy"},
+		next: []string{
+			"ebb send documents samples/documents.ndjson", "ebb send sessions samples/sessions.ndjson", "ebb policy",
+		},
 	},
 	"database": {
 		database: "app",
-		next:     []string{"ebb validate --connect", "ebb retention --accept --dry-run", "ebb retention --accept", "ebb policy"},
+		next: []string{
+			"ebb validate --connect", "ebb retention --accept --dry-run", "ebb retention --accept", "ebb policy",
+		},
 	},
 }
 
@@ -89,17 +93,19 @@ A folder that already has an ebb.yaml is refused. Any other file that is there i
 		},
 	}
 	cmd.Flags().StringVar(&name, "template", "hl7", "the `KIND` of project: hl7, hospital, app-data or database")
-	offer(cmd, "template", "hl7", "hospital", "app-data", "database")
+	completeFrom(cmd, "template", "hl7", "hospital", "app-data", "database")
 	return cmd
 }
 
 func initProject(dir, name string) (initResult, error) {
 	t, ok := templates[name]
 	if !ok {
-		return initResult{}, usage(fmt.Sprintf("there is no template %q", name), "use --template hl7, hospital, app-data or database")
+		return initResult{}, usage(fmt.Sprintf("there is no template %q", name),
+			"use --template hl7, hospital, app-data or database")
 	}
 	if _, err := os.Lstat(filepath.Join(dir, projectFile)); err == nil {
-		return initResult{}, refusal("exists", filepath.Join(dir, projectFile)+" already exists", "nothing was changed; name a new folder: ebb init DIR")
+		return initResult{}, refusal("exists", filepath.Join(dir, projectFile)+" already exists",
+			"nothing was changed; name a new folder: ebb init DIR")
 	}
 	result := initResult{Dir: dir, Template: name, Next: t.next}
 	if filepath.Clean(dir) != "." {
@@ -148,9 +154,11 @@ func (r initResult) writeText(w io.Writer) {
 		fmt.Fprintln(w, " ", path)
 	}
 	for _, path := range r.Kept {
-		fmt.Fprintf(w, "  %s was there, and is kept as it is%s\n", path, when(path == ignoreFile, ": add .ebb/ to it, or the key can be committed"))
+		advice := when(path == ignoreFile, ": add .ebb/ to it, or the key can be committed")
+		fmt.Fprintf(w, "  %s was there, and is kept as it is%s\n", path, advice)
 	}
-	fmt.Fprintf(w, "\nBack up %s: nothing stored can be read without it.\n\nNext:\n  %s\n", keyFile, strings.Join(r.Next, "\n  "))
+	fmt.Fprintf(w, "\nBack up %s: nothing stored can be read without it.\n", keyFile)
+	fmt.Fprintf(w, "\nNext:\n  %s\n", strings.Join(r.Next, "\n  "))
 }
 
 // projectFiles gives a project's files by path. A later layer replaces an earlier one's.

@@ -53,7 +53,8 @@ func writeKey(path string) (string, error) {
 	}
 	defer f.discard()
 	recipient := identity.Recipient().String()
-	if _, err := fmt.Fprintf(f, "# created: %s\n# public key: %s\n%s\n", time.Now().UTC().Format(time.RFC3339), recipient, identity); err != nil {
+	created := time.Now().UTC().Format(time.RFC3339)
+	if _, err := fmt.Fprintf(f, "# created: %s\n# public key: %s\n%s\n", created, recipient, identity); err != nil {
 		return "", err
 	}
 	return recipient, f.keep()

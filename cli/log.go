@@ -33,7 +33,10 @@ type textHandler struct {
 
 func (h textHandler) Handle(ctx context.Context, r slog.Record) error {
 	attrs := slog.Record{} // so that what slog writes first is always emptyHead
-	r.Attrs(func(a slog.Attr) bool { attrs.AddAttrs(a); return true })
+	r.Attrs(func(a slog.Attr) bool {
+		attrs.AddAttrs(a)
+		return true
+	})
 	h.line.mu.Lock()
 	defer h.line.mu.Unlock()
 	h.line.head = fmt.Sprintf("%s %-5s %s", stamp(r.Time), r.Level, plain(r.Message))

@@ -24,17 +24,23 @@ func (a *app) check() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
 			var r maintain.CheckResult
-			err := a.reach(ctx,
-				func(c *admin.Client) (err error) { r, err = c.Check(ctx); return err },
-				func() (err error) { r, err = engine.Check(ctx, a.dir, a.engineOptions()); return err })
-			if err != nil {
+			running := func(c *admin.Client) (err error) {
+				r, err = c.Check(ctx)
 				return err
 			}
-			return cmp.Or(answer(a, r, func(w io.Writer) {
+			stopped := func() (err error) {
+				r, err = engine.Check(ctx, a.dir, a.engineOptions())
+				return err
+			}
+			if err := a.reach(ctx, running, stopped); err != nil {
+				return err
+			}
+			err := answer(a, r, func(w io.Writer) {
 				fmt.Fprintf(w, "Checked %s, %s, %s and %s.%s\n", count(r.Commits, "commit"), count(r.Messages, "message"),
 					count(r.Entries, "audit entry"), count(r.Archives, "archive"), when(r.OK, " No faults."))
 				writeProblems(w, r.Problems)
-			}), problemsError(r.Problems))
+			})
+			return cmp.Or(err, problemsError(r.Problems))
 		},
 	}
 }
@@ -51,7 +57,9 @@ func problemsError(problems []fault.Problem) error {
 		return nil
 	}
 	first := problems[0]
-	return refusal(first.Code, fmt.Sprintf("%s, the first in %s: %s", count(len(problems), "fault"), cmp.Or(first.File, first.Part), first.Message), first.Hint)
+	message := fmt.Sprintf("%s, the first in %s: %s",
+		count(len(problems), "fault"), cmp.Or(first.File, first.Part), first.Message)
+	return refusal(first.Code, message, first.Hint)
 }
 
 func (a *app) rebuild() *cobra.Command {
@@ -67,7 +75,8 @@ func (a *app) rebuild() *cobra.Command {
 				return err
 			}
 			return answer(a, r, func(w io.Writer) {
-				fmt.Fprintf(w, "Rebuilt the projections: %s from %s.\n", count(r.Messages, "message"), count(r.Commits, "commit"))
+				fmt.Fprintf(w, "Rebuilt the projections: %s from %s.\n",
+					count(r.Messages, "message"), count(r.Commits, "commit"))
 			})
 		},
 	}
@@ -84,10 +93,15 @@ func (a *app) migrate() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
 			var r maintain.MigrateResult
-			err := a.reach(ctx,
-				func(c *admin.Client) (err error) { r, err = c.Migrate(ctx, request); return err },
-				func() (err error) { r, err = engine.Migrate(ctx, a.dir, request.DryRun, a.engineOptions()); return err })
-			if err != nil {
+			running := func(c *admin.Client) (err error) {
+				r, err = c.Migrate(ctx, request)
+				return err
+			}
+			stopped := func() (err error) {
+				r, err = engine.Migrate(ctx, a.dir, request.DryRun, a.engineOptions())
+				return err
+			}
+			if err := a.reach(ctx, running, stopped); err != nil {
 				return err
 			}
 			return answer(a, r, func(w io.Writer) {
@@ -120,16 +134,20 @@ no longer needed closes every older backup and snapshot. It can be interrupted a
 			if err != nil {
 				return err
 			}
-			return cmp.Or(answer(a, r, func(w io.Writer) {
-				fmt.Fprintf(w, "Sealed %s and %s under key %s.%s\n", count(r.KeyFiles, "key file"), count(r.Archives, "archive"), plain(r.Current),
-					when(r.KeyFiles+r.Archives+len(r.Problems) == 0, " Everything was under it already."))
-				if len(r.Unneeded) > 0 {
-					fmt.Fprintf(w, "Keys no longer needed: %s. Backups made before now still need them.\n", plain(strings.Join(r.Unneeded, ", ")))
-				}
-				writeProblems(w, r.Problems)
-			}), problemsError(r.Problems))
+			return cmp.Or(answer(a, r, func(w io.Writer) { writeRekey(w, r) }), problemsError(r.Problems))
 		},
 	}
+}
+
+func writeRekey(w io.Writer, r maintain.RekeyResult) {
+	fmt.Fprintf(w, "Sealed %s and %s under key %s.%s\n",
+		count(r.KeyFiles, "key file"), count(r.Archives, "archive"), plain(r.Current),
+		when(r.KeyFiles+r.Archives+len(r.Problems) == 0, " Everything was under it already."))
+	if len(r.Unneeded) > 0 {
+		unneeded := plain(strings.Join(r.Unneeded, ", "))
+		fmt.Fprintf(w, "Keys no longer needed: %s. Backups made before now still need them.\n", unneeded)
+	}
+	writeProblems(w, r.Problems)
 }
 
 func (a *app) salvage() *cobra.Command {
@@ -143,11 +161,16 @@ deleted, and what could not be saved is named. The engine must be stopped.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
 			var r maintain.SalvageResult
-			if err := a.alone(ctx, func() (err error) { r, err = engine.Salvage(ctx, a.dir, a.engineOptions()); return err }); err != nil {
+			err := a.alone(ctx, func() (err error) {
+				r, err = engine.Salvage(ctx, a.dir, a.engineOptions())
+				return err
+			})
+			if err != nil {
 				return err
 			}
 			return answer(a, r, func(w io.Writer) {
-				fmt.Fprintf(w, "Saved %s from %s, and lost %s.\n", count(r.Messages, "message"), count(r.Commits, "commit"), count(r.Lost, "commit"))
+				fmt.Fprintf(w, "Saved %s from %s, and lost %s.\n",
+					count(r.Messages, "message"), count(r.Commits, "commit"), count(r.Lost, "commit"))
 				writeProblems(w, r.Problems)
 				if r.SetAside != "" {
 					fmt.Fprintf(w, "The old log is in %s. Remove it when you no longer need it.\n", plain(r.SetAside))

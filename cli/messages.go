@@ -18,8 +18,10 @@ func (a *app) messages() *cobra.Command {
 		Short: "List or count stored messages",
 		Long: "Lists messages, newest first. An operator also sees the type and control id of HL7, or the chosen --fields.\n" +
 			"The search is audited.\n" + timeForms,
-		Example: "ebb messages --status failed --since 24h\nebb messages --destination lab --status pending --fields type,mrn\nebb messages --where mrn=TEST-1001\nebb messages --channel adt-to-lab --count",
-		Args:    takes(0, 0),
+		Example: "ebb messages --status failed --since 24h\n" +
+			"ebb messages --destination lab --status pending --fields type,mrn\n" +
+			"ebb messages --where mrn=TEST-1001\nebb messages --channel adt-to-lab --count",
+		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			request.Header = true
 			result, err := call(cmd.Context(), a, (*admin.Client).Messages, request)
@@ -33,7 +35,8 @@ func (a *app) messages() *cobra.Command {
 		},
 	}
 	a.filterFlags(cmd, &request.Filter)
-	cmd.Flags().Var(once{&request.Destination}, "destination", "only those for the destination `NAME`; --status is then that delivery's")
+	cmd.Flags().Var(once{&request.Destination}, "destination",
+		"only those for the destination `NAME`; --status is then that delivery's")
 	cmd.Flags().StringSliceVar(&request.Fields, "fields", nil, "show these `FIELDS` as columns, such as type,controlId,mrn")
 	pageFlags(cmd, &request.Page)
 	cmd.Flags().BoolVar(&request.Count, "count", false, "print how many match, and list none")
@@ -52,7 +55,9 @@ func writeMessages(w io.Writer, r query.MessagesResult) {
 		header := []string{"ID", "CHANNEL", "STATUS", "RECEIVED", "LAST ACTIVE", "SIZE", "NOTES"}
 		t := newTable(w, append(header, strings.Fields(strings.ToUpper(strings.Join(r.Columns, " ")))...)...)
 		for _, m := range r.Messages {
-			cells := []string{number(m.ID), m.Channel, m.Status, stamp(m.Received), stamp(m.LastActive), number(m.Size), notes(m)}
+			cells := []string{
+				number(m.ID), m.Channel, m.Status, stamp(m.Received), stamp(m.LastActive), number(m.Size), notes(m),
+			}
 			for _, name := range r.Columns {
 				cells = append(cells, m.Fields[name])
 			}

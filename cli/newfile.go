@@ -25,7 +25,8 @@ func createFile(path string) (*newFile, error) {
 	}
 	f, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, refusal("unwritable", fmt.Sprintf("cannot write %s: %v", path, pathErr.Err), "name a file in a folder that exists and that you can write to")
+		return nil, refusal("unwritable", fmt.Sprintf("cannot write %s: %v", path, pathErr.Err),
+			"name a file in a folder that exists and that you can write to")
 	}
 	return &newFile{f, path}, err
 }
@@ -34,7 +35,7 @@ func (f *newFile) keep() error {
 	if err := errors.Join(f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	// Claiming the name and renaming over the claim works where hard links do not, as on a removable disk.
+	// An empty file reserves the name, and is then replaced. Unlike a hard link, this works on a removable disk.
 	claim, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return alreadyThere(f.path)
@@ -54,5 +55,6 @@ func (f *newFile) discard() {
 }
 
 func alreadyThere(path string) error {
-	return refusal("exists", path+" already exists", "ebb never overwrites a file: choose another name, or move that one away")
+	return refusal("exists", path+" already exists",
+		"ebb never overwrites a file: choose another name, or move that one away")
 }

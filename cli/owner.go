@@ -11,9 +11,9 @@ import (
 	"ebb/engine/config"
 )
 
-// handBack gives what root has just made in a service's store and archives to
+// restoreOwner gives what root has just made in a service's store and archives to
 // the user who owns those folders, whose engine could otherwise not open it.
-func (a *app) handBack(since time.Time) {
+func (a *app) restoreOwner(since time.Time) {
 	if os.Geteuid() != 0 {
 		return
 	}
@@ -26,9 +26,9 @@ func (a *app) handBack(since time.Time) {
 	if p, err := config.Load(a.dir); err == nil && p.Archive != nil && p.Archive.Connection == "" {
 		folders = append(folders, p.Archive.Dir)
 	}
+	since = since.Add(-2 * time.Second) // a file system's clock can be coarser than the process's
 	for _, folder := range folders {
-		// A file system's clock can be coarser than the process's.
-		if err := giveNew(folder, ownerOf(info), since.Add(-2*time.Second)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := chownNew(folder, ownerOf(info), since); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			a.logger().Warn("some files may still belong to root; run commands as the project's owner", "error", err)
 		}
 	}
@@ -36,8 +36,9 @@ func (a *app) handBack(since time.Time) {
 
 func ownerOf(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }
 
-// giveNew touches only a folder that is the owner's already, and follows no link out of it.
-func giveNew(folder string, owner *syscall.Stat_t, since time.Time) error {
+// chownNew gives the owner each of root's files in the folder that has changed since the time.
+// It touches only a folder that is the owner's already, and follows no link out of it.
+func chownNew(folder string, owner *syscall.Stat_t, since time.Time) error {
 	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return err
@@ -54,7 +55,9 @@ func giveNew(folder string, owner *syscall.Stat_t, since time.Time) error {
 		if err != nil {
 			return err
 		}
-		if now := ownerOf(info); now.Uid != 0 || info.ModTime().Before(since) || !info.IsDir() && now.Nlink > 1 {
+		stat := ownerOf(info)
+		hardLinked := !info.IsDir() && stat.Nlink > 1
+		if stat.Uid != 0 || info.ModTime().Before(since) || hardLinked {
 			return nil
 		}
 		return root.Lchown(path, int(owner.Uid), int(owner.Gid))

@@ -18,9 +18,10 @@ func (a *app) policy() *cobra.Command {
 	var markdown bool
 	var request status.PolicyRequest
 	cmd := &cobra.Command{
-		Use:     "policy",
-		Short:   `Answer "how long do you keep our data?"`,
-		Long:    "Gives each rule in force and where it is set, beside the oldest data that is really held, what is\noverdue, and what retention does not reach.",
+		Use:   "policy",
+		Short: `Answer "how long do you keep our data?"`,
+		Long: "Gives each rule in force and where it is set, beside the oldest data that is really held, what is\n" +
+			"overdue, and what retention does not reach.",
 		Example: "ebb policy\nebb policy --markdown > retention-policy.md\nebb policy --tenant acme",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -55,28 +56,8 @@ func newSection(title string, facts ...fact) section {
 	return section{title, slices.DeleteFunc(facts, func(f fact) bool { return f.value == "" })}
 }
 
-func tableSection(p status.PolicyResult, c status.ChannelPolicy, afterwards string) section {
-	counted := c.Table.Error == ""
-	return newSection("Table "+c.Name,
-		fact{"Rule", c.Summary},
-		fact{"In force", when(c.Table.Waiting, "no: nothing is deleted until `ebb retention --accept`")},
-		fact{"Set in", describeOrigins(c.SetIn)},
-		fact{"Table", c.Table.Table + ", in " + c.Table.Connection},
-		fact{"Kept longer", when(len(c.ReferencedBy) > 0, "while a row of "+strings.Join(c.ReferencedBy, " or ")+" names it")},
-		fact{"Afterwards", afterwards},
-		fact{"In all", when(p.Archive != nil && c.Lifetime != 0,
-			"a row is kept "+keptFor(c.Lifetime.String())+when(c.Lifetime.Finite(), " at most, unless it is held or another row names it"))},
-		fact{"Not counted", c.Table.Error},
-		fact{"Stored now", when(counted, count(c.Counts.Total(), "row"))},
-		fact{"In archives", when(p.Tenant != "" && p.Archive != nil, count(c.Archived, "row"))},
-		fact{"Oldest", stamp(c.Oldest)},
-		fact{"Overdue", when(counted, number(c.Overdue)+when(!c.OldestOverdue.IsZero(), ", since "+stamp(c.OldestOverdue)))},
-		fact{"Kept by a hold", nonzero(c.Held)},
-		fact{"Kept, with no time", nonzero(c.Table.Unreadable)})
-}
-
 func policySections(p status.PolicyResult) (sections []section) {
-	var stopped, waiting []fact
+	var stopped, waiting, outOfSight []fact
 	for _, cause := range p.Stopped {
 		stopped = append(stopped, fact{cmp.Or(cause.Channel, "Cause"), cause.Message})
 	}
@@ -89,35 +70,22 @@ func policySections(p status.PolicyResult) (sections []section) {
 	if len(waiting) > 0 {
 		sections = append(sections, newSection("Changes that wait for consent, and are not in force", waiting...))
 	}
-	afterwards := "no copy is kept"
-	if p.Archive != nil {
-		afterwards = "an archive keeps a copy " + keptFor(p.Archive.Keep.String())
-	}
 	for _, c := range p.Channels {
 		if c.Table != nil {
-			sections = append(sections, tableSection(p, c, afterwards))
-			continue
+			sections = append(sections, tableSection(p, c))
+		} else {
+			sections = append(sections, channelSection(p, c))
 		}
-		sections = append(sections, newSection("Channel "+c.Name+when(c.Removed, " (no longer in the project)"),
-			fact{"Rule", c.Summary},
-			fact{"Set in", describeOrigins(c.SetIn)},
-			fact{"Content", when(c.Storage != "keep", c.Storage)},
-			fact{"Kept longer", when(len(c.ReferencedBy) > 0, "while a record of "+strings.Join(c.ReferencedBy, " or ")+" refers to it")},
-			fact{"Afterwards", afterwards},
-			fact{"In all", when(p.Archive != nil && c.Lifetime != 0, "a done message is kept "+keptFor(c.Lifetime.String())+when(c.Lifetime.Finite(), " at most"))},
-			fact{"Stored now", count(c.Counts.Total(), "message") +
-				when(c.Counts.Pending+c.Counts.Failed > 0, fmt.Sprintf(" (%d pending, %d failed)", c.Counts.Pending, c.Counts.Failed))},
-			fact{"In archives", when(p.Tenant != "" && p.Archive != nil, count(c.Archived, "message"))},
-			fact{"Oldest", stamp(c.Oldest)},
-			fact{"Oldest content", when(!c.OldestContent.Equal(c.Oldest), cmp.Or(stamp(c.OldestContent), "none"))},
-			fact{"Overdue", number(c.Overdue) + when(!c.OldestOverdue.IsZero(), ", since "+stamp(c.OldestOverdue))},
-			fact{"Kept by a hold", nonzero(c.Held)}))
 	}
 	for _, f := range p.Folders {
 		sections = append(sections, newSection("Folder "+f.Name,
 			fact{"Rule", "a file is kept " + keptFor(f.After.String()) + " after its last change"},
-			fact{"Set in", f.SetIn}, fact{"Folder", f.Dir + when(f.Connection != "", ", in "+f.Connection)},
-			fact{"Not all counted", f.Error}, fact{"Stored now", count(f.Files, "file")}, fact{"Oldest", stamp(f.Oldest)}, fact{"Overdue", number(f.Overdue)}))
+			fact{"Set in", f.SetIn},
+			fact{"Folder", f.Dir + when(f.Connection != "", ", in "+f.Connection)},
+			fact{"Not all counted", f.Error},
+			fact{"Stored now", count(f.Files, "file")},
+			fact{"Oldest", stamp(f.Oldest)},
+			fact{"Overdue", number(f.Overdue)}))
 	}
 	if len(p.Untied) > 0 {
 		sections = append(sections, newSection("Not counted", fact{"These name no tenant", strings.Join(p.Untied, ", ")}))
@@ -125,26 +93,89 @@ func policySections(p status.PolicyResult) (sections []section) {
 	if f := p.Archive; f != nil {
 		sections = append(sections, newSection("Archives",
 			fact{"Rule", "an archive is kept " + keptFor(f.Keep.String())},
-			fact{"Set in", f.SetIn}, fact{"Folder", f.Dir},
-			fact{"Stored now", count(f.Files, "archive")}, fact{"Missing", nonzero(f.Missing)}, fact{"Could not be searched", nonzero(f.Unsearched)}, fact{"Oldest", stamp(f.Oldest)}))
+			fact{"Set in", f.SetIn},
+			fact{"Folder", f.Dir},
+			fact{"Stored now", count(f.Files, "archive")},
+			fact{"Missing", nonzero(f.Missing)},
+			fact{"Could not be searched", nonzero(f.Unsearched)},
+			fact{"Oldest", stamp(f.Oldest)}))
 	}
-	if len(p.OutOfSight) > 0 {
-		var facts []fact
-		for _, problem := range p.OutOfSight {
-			facts = append(facts, fact{problem.File, problem.Message})
-		}
-		sections = append(sections, newSection("Out of sight, so nothing expires there", facts...))
+	for _, problem := range p.OutOfSight {
+		outOfSight = append(outOfSight, fact{problem.File, problem.Message})
 	}
-	return append(sections,
-		newSection("Audit log",
-			fact{"Rule", "an entry is kept " + keptFor(p.Audit.Keep.String())},
-			fact{"Set in", p.Audit.SetIn},
-			fact{"Stored now", count(p.Audit.Entries, "entry")}, fact{"Oldest", stamp(p.Audit.Oldest)}),
-		newSection("Enforcement",
-			fact{"Sweep", "every " + p.Interval.String() + " while the engine runs"},
-			fact{"Last sweep", cmp.Or(stamp(p.LastSweep), "none yet")},
-			fact{"Last good sweep", when(!p.LastGoodSweep.Equal(p.LastSweep), cmp.Or(stamp(p.LastGoodSweep), "none yet"))},
-			fact{"Holds in force", number(p.Holds) + when(p.HeldRecords > 0, ", of which "+number(p.HeldRecords)+" in a record's hold field")}))
+	if len(outOfSight) > 0 {
+		sections = append(sections, newSection("Out of sight, so nothing expires there", outOfSight...))
+	}
+	return append(sections, auditSection(p), enforcementSection(p))
+}
+
+func channelSection(p status.PolicyResult, c status.ChannelPolicy) section {
+	referrers := strings.Join(c.ReferencedBy, " or ")
+	lifetime := keptFor(c.Lifetime.String()) + when(c.Lifetime.Finite(), " at most")
+	notDone := fmt.Sprintf(" (%d pending, %d failed)", c.Counts.Pending, c.Counts.Failed)
+	return newSection("Channel "+c.Name+when(c.Removed, " (no longer in the project)"),
+		fact{"Rule", c.Summary},
+		fact{"Set in", describeOrigins(c.SetIn)},
+		fact{"Content", when(c.Storage != "keep", c.Storage)},
+		fact{"Kept longer", when(referrers != "", "while a record of "+referrers+" refers to it")},
+		fact{"Afterwards", describeAfterwards(p)},
+		fact{"In all", when(p.Archive != nil && c.Lifetime != 0, "a done message is kept "+lifetime)},
+		fact{"Stored now", count(c.Counts.Total(), "message") + when(c.Counts.Pending+c.Counts.Failed > 0, notDone)},
+		fact{"In archives", when(p.Tenant != "" && p.Archive != nil, count(c.Archived, "message"))},
+		fact{"Oldest", stamp(c.Oldest)},
+		fact{"Oldest content", when(!c.OldestContent.Equal(c.Oldest), cmp.Or(stamp(c.OldestContent), "none"))},
+		fact{"Overdue", describeOverdue(c)},
+		fact{"Kept by a hold", nonzero(c.Held)})
+}
+
+func tableSection(p status.PolicyResult, c status.ChannelPolicy) section {
+	counted := c.Table.Error == ""
+	referrers := strings.Join(c.ReferencedBy, " or ")
+	lifetime := keptFor(c.Lifetime.String()) +
+		when(c.Lifetime.Finite(), " at most, unless it is held or another row names it")
+	return newSection("Table "+c.Name,
+		fact{"Rule", c.Summary},
+		fact{"In force", when(c.Table.Waiting, "no: nothing is deleted until `ebb retention --accept`")},
+		fact{"Set in", describeOrigins(c.SetIn)},
+		fact{"Table", c.Table.Table + ", in " + c.Table.Connection},
+		fact{"Kept longer", when(referrers != "", "while a row of "+referrers+" names it")},
+		fact{"Afterwards", describeAfterwards(p)},
+		fact{"In all", when(p.Archive != nil && c.Lifetime != 0, "a row is kept "+lifetime)},
+		fact{"Not counted", c.Table.Error},
+		fact{"Stored now", when(counted, count(c.Counts.Total(), "row"))},
+		fact{"In archives", when(p.Tenant != "" && p.Archive != nil, count(c.Archived, "row"))},
+		fact{"Oldest", stamp(c.Oldest)},
+		fact{"Overdue", when(counted, describeOverdue(c))},
+		fact{"Kept by a hold", nonzero(c.Held)},
+		fact{"Kept, with no time", nonzero(c.Table.Unreadable)})
+}
+
+func auditSection(p status.PolicyResult) section {
+	return newSection("Audit log",
+		fact{"Rule", "an entry is kept " + keptFor(p.Audit.Keep.String())},
+		fact{"Set in", p.Audit.SetIn},
+		fact{"Stored now", count(p.Audit.Entries, "entry")},
+		fact{"Oldest", stamp(p.Audit.Oldest)})
+}
+
+func enforcementSection(p status.PolicyResult) section {
+	inRecords := when(p.HeldRecords > 0, ", of which "+number(p.HeldRecords)+" in a record's hold field")
+	return newSection("Enforcement",
+		fact{"Sweep", "every " + p.Interval.String() + " while the engine runs"},
+		fact{"Last sweep", cmp.Or(stamp(p.LastSweep), "none yet")},
+		fact{"Last good sweep", when(!p.LastGoodSweep.Equal(p.LastSweep), cmp.Or(stamp(p.LastGoodSweep), "none yet"))},
+		fact{"Holds in force", number(p.Holds) + inRecords})
+}
+
+func describeAfterwards(p status.PolicyResult) string {
+	if p.Archive == nil {
+		return "no copy is kept"
+	}
+	return "an archive keeps a copy " + keptFor(p.Archive.Keep.String())
+}
+
+func describeOverdue(c status.ChannelPolicy) string {
+	return number(c.Overdue) + when(!c.OldestOverdue.IsZero(), ", since "+stamp(c.OldestOverdue))
 }
 
 func keptFor(period string) string {

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/term"
 )
 
-// quickWork is over before a bar would be of use.
-const quickWork = 300 * time.Millisecond
+// barDelay is how long work must last before it gets a bar.
+const barDelay = 300 * time.Millisecond
 
 // progress is stderr, with a bar for long work when that is a terminal.
 type progress struct {
@@ -44,11 +44,12 @@ func (p *progress) update(label string, done, total int64) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if label != p.label || total > 0 && done >= total {
+	finished := total > 0 && done >= total
+	if label != p.label || finished {
 		p.removeBar()
 		p.label, p.since = label, time.Now()
 	}
-	if time.Since(p.since) < quickWork {
+	if time.Since(p.since) < barDelay {
 		return
 	}
 	if total == 0 {

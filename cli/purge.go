@@ -26,8 +26,9 @@ func (a *app) purge() *cobra.Command {
 "ebb audit verify --file" checks and "ebb receipt" prints again. It exits 0 only if the purge is complete:
 every place answered, with nothing held, pending, failed or not searched.
 ` + selectorForms,
-		Example: "ebb purge --tenant acme --reason \"ticket 4410\"\nebb purge --tenant acme --reason \"ticket 4410\" --yes --receipt receipt.json",
-		Args:    takes(0, 0),
+		Example: "ebb purge --tenant acme --reason \"ticket 4410\"\n" +
+			"ebb purge --tenant acme --reason \"ticket 4410\" --yes --receipt receipt.json",
+		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			var file *newFile
 			if receiptPath != "" {
@@ -45,7 +46,7 @@ every place answered, with nothing held, pending, failed or not searched.
 			}
 			var saved string
 			if file != nil {
-				err = cmp.Or(writeReceipt(file, result.Receipt), file.keep())
+				err = saveReceipt(file, result.Receipt)
 				saved = when(err == nil, receiptPath)
 			}
 			err = cmp.Or(err, answer(a, result, func(w io.Writer) { writePurge(w, result, saved) }))
@@ -54,7 +55,8 @@ every place answered, with nothing held, pending, failed or not searched.
 			}
 			return refusal("purge-incomplete",
 				fmt.Sprintf("the purge left something: %d held, %d pending, %d failed, %d not searched%s",
-					result.Held, result.Pending, result.Failed, result.Unsearched, when(result.ErasurePending, ", and a replica's copy")),
+					result.Held, result.Pending, result.Failed, result.Unsearched,
+					when(result.ErasurePending, ", and a replica's copy")),
 				"deal with each, then run the same purge again")
 		},
 	}
@@ -72,7 +74,8 @@ func writePurge(w io.Writer, r purge.PurgeResult, saved string) {
 	if len(r.Groups) > 0 {
 		t := newTable(w, "CHANNEL", "TENANT", "MESSAGES", "IN ARCHIVES", "FILES", "HELD", "PENDING")
 		for _, g := range r.Groups {
-			t.row(g.Channel, g.Tenant, number(g.Deleted), number(g.Archived), number(g.Files), number(g.Held), number(g.Pending))
+			t.row(g.Channel, g.Tenant,
+				number(g.Deleted), number(g.Archived), number(g.Files), number(g.Held), number(g.Pending))
 		}
 		t.end()
 		fmt.Fprintln(w)
@@ -86,7 +89,8 @@ func writePurge(w io.Writer, r purge.PurgeResult, saved string) {
 		}
 	}
 	if !r.Matched {
-		fmt.Fprintf(w, "Nothing matched%s. Check the selector: values are compared exactly.\n", when(r.Unsearched > 0, " in what could be searched"))
+		fmt.Fprintf(w, "Nothing matched%s. Check the selector: values are compared exactly.\n",
+			when(r.Unsearched > 0, " in what could be searched"))
 	}
 	if r.Preview {
 		fmt.Fprintf(w, "Purge preview: %s would be deleted. Nothing was deleted: add --yes to do it.\n", what)
@@ -95,7 +99,8 @@ func writePurge(w io.Writer, r purge.PurgeResult, saved string) {
 	}
 	t := newTable(w)
 	t.fact("Kept by a hold", nonzero(r.Held)+when(len(r.Holds) > 0, " (hold "+ranges(r.Holds)+")"))
-	t.fact("Not yet delivered", when(r.Pending > unanswered, number(r.Pending-unanswered)+" (--include-pending erases these too)"))
+	undelivered := r.Pending - unanswered
+	t.fact("Not yet delivered", when(undelivered > 0, number(undelivered)+" (--include-pending erases these too)"))
 	t.fact("Erasers yet to answer", when(unanswered > 0, number(unanswered)+" (asked again until they do)"))
 	t.fact("Failed to delete", nonzero(r.Failed))
 	t.fact("Erasure pending", when(r.ErasurePending, "a replica is down, and still has its copy"))
@@ -110,7 +115,8 @@ func writePurge(w io.Writer, r purge.PurgeResult, saved string) {
 	for _, copies := range r.Receipt.Unreachable {
 		fmt.Fprintln(w, "Out of reach:", plain(copies))
 	}
-	fmt.Fprintf(w, "The purge is %scomplete. \"ebb receipt %d\" prints its receipt again.\n", when(!r.Complete, "NOT "), r.ReceiptID)
+	fmt.Fprintf(w, "The purge is %scomplete. \"ebb receipt %d\" prints its receipt again.\n",
+		when(!r.Complete, "NOT "), r.ReceiptID)
 	if saved != "" {
 		fmt.Fprintf(w, "The signed receipt is in %s.\n", plain(saved))
 		return
@@ -121,7 +127,7 @@ func writePurge(w io.Writer, r purge.PurgeResult, saved string) {
 
 func writePlaces(w io.Writer, r purge.PurgeResult) {
 	fmt.Fprintln(w)
-	t := newTable(w, "PLACE", "KIND", when(r.Preview, "TO ERASE")+when(!r.Preview, "ERASED"), "HELD", "NOT SEARCHED", "TIED TO NOBODY")
+	t := newTable(w, "PLACE", "KIND", either(r.Preview, "TO ERASE", "ERASED"), "HELD", "NOT SEARCHED", "TIED TO NOBODY")
 	for _, p := range r.Places {
 		t.row(p.Name, p.Kind, number(p.Erased), number(p.Held), number(p.Unsearched), number(p.Untied))
 	}
@@ -129,7 +135,7 @@ func writePlaces(w io.Writer, r purge.PurgeResult) {
 	fmt.Fprintln(w)
 	for _, b := range r.Backups {
 		fmt.Fprintf(w, "Out of reach: %s from %s to %s, %s\n", count(b.Count, "backup"), stamp(b.First), stamp(b.Last),
-			when(b.KeyID == "", "not encrypted")+when(b.KeyID != "", "under key "+plain(b.KeyID)))
+			either(b.KeyID == "", "not encrypted", "under key "+plain(b.KeyID)))
 	}
 	for _, name := range r.Forgotten {
 		fmt.Fprintln(w, "Given up for lost:", plain(name))
@@ -149,7 +155,9 @@ func erasedIn(places []audit.Place, kinds ...string) (erased int) {
 func describeErased(ids, archivedRows int, places []audit.Place) string {
 	rows, elsewhere := erasedIn(places, place.KindTable), erasedIn(places, eraser.Kind)
 	files := erasedIn(places, place.KindFolder, place.KindBucket, place.KindLeftovers)
-	return count(ids-archivedRows, "message") + when(rows > 0, ", "+count(rows, "table row")) +
+	return count(ids-archivedRows, "message") +
+		when(rows > 0, ", "+count(rows, "table row")) +
 		when(archivedRows > 0, ", "+count(archivedRows, "archived row")) +
-		when(elsewhere > 0, ", "+count(elsewhere, "item")+" in other systems") + when(files > 0, " and "+count(files, "file"))
+		when(elsewhere > 0, ", "+count(elsewhere, "item")+" in other systems") +
+		when(files > 0, " and "+count(files, "file"))
 }

@@ -48,18 +48,27 @@ func writeReceipt(w io.Writer, receipt *audit.Receipt) error {
 	return encoder.Encode(receipt)
 }
 
+// saveReceipt gives the file its name only if the whole receipt was written.
+func saveReceipt(file *newFile, receipt *audit.Receipt) error {
+	if err := writeReceipt(file, receipt); err != nil {
+		return err
+	}
+	return file.keep()
+}
+
 func writeReceipts(w io.Writer, r purge.ReceiptsResult) {
 	if len(r.Receipts) == 0 {
 		fmt.Fprintln(w, "No receipts.")
 	} else {
 		t := newTable(w, "ID", "AT", "COMPLETE", "ERASED", "ACTOR", "REASON")
 		for _, each := range r.Receipts {
-			t.row(strconv.FormatUint(each.ID, 10), stamp(each.At), when(each.Complete, "yes")+when(!each.Complete, "no"),
+			t.row(number(each.ID), stamp(each.At), either(each.Complete, "yes", "no"),
 				describeErased(each.Deleted, each.ArchivedRows, each.Places), each.Actor, each.Reason)
 		}
 		t.end()
 	}
 	if r.Unfinished > 0 {
-		fmt.Fprintf(w, "Not yet finished: %s. The next sweep goes on; `ebb retention` runs one now.\n", count(r.Unfinished, "purge"))
+		fmt.Fprintf(w, "Not yet finished: %s. The next sweep goes on; `ebb retention` runs one now.\n",
+			count(r.Unfinished, "purge"))
 	}
 }

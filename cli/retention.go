@@ -21,8 +21,9 @@ skipped or failed; the next sweep tries that again. A dry run changes nothing an
 
 A setting that has vanished from the files still applies if data would go sooner without it. --accept
 adopts such changes, and any other that waits for consent, and then sweeps.`,
-		Example: "ebb retention --dry-run\nebb retention --dry-run --at 2030-01-01\nebb retention\nebb retention --accept --dry-run",
-		Args:    takes(0, 0),
+		Example: "ebb retention --dry-run\nebb retention --dry-run --at 2030-01-01\n" +
+			"ebb retention\nebb retention --accept --dry-run",
+		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			a.level = slog.LevelInfo // for the sweep's line
 			report, err := call(cmd.Context(), a, (*admin.Client).Retention, request)
@@ -30,20 +31,20 @@ adopts such changes, and any other that waits for consent, and then sweeps.`,
 				return err
 			}
 			// A failed write is kept by the writer, and answer returns it.
-			if err := answer(a, report, func(w io.Writer) { _ = report.WriteText(w) }); err != nil || report.Errors() == 0 {
+			err = answer(a, report, func(w io.Writer) { _ = report.WriteText(w) })
+			if err != nil || report.Errors() == 0 {
 				return err
 			}
-			code := "retention-failed"
-			if report.Skipped() > 0 {
-				code = "retention-skipped"
-			}
-			return refusal(code, fmt.Sprintf("the sweep left work undone: %d skipped, %d failed, %d unaudited", report.Skipped(), report.Failed, report.Unaudited),
-				"mend the cause in the report or the engine's log; the next sweep tries again")
+			code := either(report.Skipped() > 0, "retention-skipped", "retention-failed")
+			message := fmt.Sprintf("the sweep left work undone: %d skipped, %d failed, %d unaudited",
+				report.Skipped(), report.Failed, report.Unaudited)
+			return refusal(code, message, "mend the cause in the report or the engine's log; the next sweep tries again")
 		},
 	}
 	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "count what is due, and change nothing")
 	cmd.Flags().BoolVar(&request.Accept, "accept", false, "first adopt the changes of rules that wait for consent")
-	cmd.Flags().StringVar(&request.Channel, "channel", "", "accept only the changes of this channel, table or folder, by `NAME`")
-	cmd.Flags().Var(&request.At, "at", "pretend in a dry run that it is this `TIME`: a date, a date and time, or a period from now")
+	cmd.Flags().Var(once{&request.Channel}, "channel", "accept only the changes of this channel, table or folder, by `NAME`")
+	cmd.Flags().Var(&request.At, "at",
+		"pretend in a dry run that it is this `TIME`: a date, a date and time, or a period from now")
 	return cmd
 }

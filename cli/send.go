@@ -41,9 +41,11 @@ is not stored is exit 1. On a json channel a bad record refuses its whole file, 
 			var all receive.SendResult
 			err = a.withClient(cmd.Context(), func(c *admin.Client) error {
 				for i, file := range files {
-					if err := a.sendFile(cmd.Context(), c, args[0], file, &all); err != nil && len(files) > 1 {
+					err := a.sendFile(cmd.Context(), c, args[0], file, &all)
+					if err != nil && len(files) > 1 {
 						return fmt.Errorf("stopped at %s, file %d of %d: %w", file, i+1, len(files), err)
-					} else if err != nil {
+					}
+					if err != nil {
 						return err
 					}
 				}
@@ -53,7 +55,8 @@ is not stored is exit 1. On a json channel a bad record refuses its whole file, 
 				return err
 			}
 			if n := len(all.Refused); n > 0 && err == nil {
-				err = refusal(all.Refused[0].Code, count(n, "message")+" could not be stored", "the others are stored: mend these, and send only them")
+				err = refusal(all.Refused[0].Code, count(n, "message")+" could not be stored",
+					"the others are stored: mend these, and send only them")
 			}
 			return cmp.Or(answer(a, all, func(w io.Writer) { writeIDs(w, "Stored", all.IDs) }), err)
 		},
@@ -86,7 +89,7 @@ func (a *app) sendFile(ctx context.Context, c *admin.Client, channel, file strin
 		defer f.Close()
 		input, name = f, file
 	}
-	// A read from a quiet pipe cannot be interrupted, so the request reads from one that can.
+	// A read from stdin cannot be interrupted, so the request reads from an io.Pipe, which ctx can close.
 	body, feed := io.Pipe()
 	defer body.Close()
 	defer context.AfterFunc(ctx, func() { feed.CloseWithError(ctx.Err()) })()
@@ -104,8 +107,12 @@ func (a *app) sendFile(ctx context.Context, c *admin.Client, channel, file strin
 	for _, note := range result.Notes {
 		a.note("warning", name+": "+note)
 	}
-	a.noteFaults("warning", result.Failed, func(f fault.Fault) string { return fmt.Sprintf("%s: message %d is stored as failed: ", name, f.ID) })
-	a.noteFaults("refused", result.Refused, func(f fault.Fault) string { return fmt.Sprintf("%s: its message number %d: ", name, f.ID) })
+	a.noteFaults("warning", result.Failed, func(f fault.Fault) string {
+		return fmt.Sprintf("%s: message %d is stored as failed: ", name, f.ID)
+	})
+	a.noteFaults("refused", result.Refused, func(f fault.Fault) string {
+		return fmt.Sprintf("%s: its message number %d: ", name, f.ID)
+	})
 	all.IDs = append(all.IDs, result.IDs...)
 	all.Failed = append(all.Failed, result.Failed...)
 	all.Refused = append(all.Refused, result.Refused...)
@@ -114,5 +121,5 @@ func (a *app) sendFile(ctx context.Context, c *admin.Client, channel, file strin
 }
 
 func writeIDs(w io.Writer, verb string, ids []uint64) {
-	fmt.Fprintf(w, "%s %s%s\n", verb, count(len(ids), "message"), cmp.Or(when(len(ids) > 0, ": "+ranges(ids)), "."))
+	fmt.Fprintf(w, "%s %s%s\n", verb, count(len(ids), "message"), either(len(ids) > 0, ": "+ranges(ids), "."))
 }

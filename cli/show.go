@@ -65,7 +65,7 @@ func writeRow(w io.Writer, r query.ShowResult) {
 	t.fact("Size", count(m.Size, "byte"))
 	t.fact("Generation", number(m.Generation))
 	t.fact("SHA-256", r.Hash)
-	t.fact("Possible duplicate", when(m.Duplicate, cmp.Or(when(m.DuplicateOf > 0, "of "+number(m.DuplicateOf)), "yes")))
+	t.fact("Possible duplicate", when(m.Duplicate, either(m.DuplicateOf > 0, "of "+number(m.DuplicateOf), "yes")))
 	t.fact("Made from", nonzero(m.Parent))
 	var children []uint64
 	for _, d := range r.Deliveries {
@@ -86,7 +86,8 @@ func writeRow(w io.Writer, r query.ShowResult) {
 func describeExpiry(e query.Expiry) string {
 	switch {
 	case e.Kept != "":
-		return "kept: " + e.Kept + when(e.Overdue, "; overdue") + when(!e.Row.IsZero(), "; otherwise it expires "+stamp(e.Row))
+		return "kept: " + e.Kept + when(e.Overdue, "; overdue") +
+			when(!e.Row.IsZero(), "; otherwise it expires "+stamp(e.Row))
 	case e.Row.IsZero():
 		return "kept forever"
 	}
@@ -100,7 +101,8 @@ func writeDeliveries(w io.Writer, deliveries []query.Delivery) {
 	fmt.Fprintln(w)
 	t := newTable(w, "DESTINATION", "GENERATION", "STATUS", "ATTEMPTS", "LAST ATTEMPT", "ERROR")
 	for _, d := range deliveries {
-		t.row(d.Destination, number(d.Generation), describeDelivery(d), number(d.Attempts), stamp(d.LastAttempt), d.Code+when(d.Error != "", ": "+d.Error))
+		t.row(d.Destination, number(d.Generation), describeDelivery(d), number(d.Attempts), stamp(d.LastAttempt),
+			d.Code+when(d.Error != "", ": "+d.Error))
 	}
 	t.end()
 }
@@ -146,7 +148,8 @@ func writeContent(w io.Writer, r query.ShowResult) {
 	for _, d := range r.Deliveries {
 		if d.Answer != nil {
 			status := when(d.Answer.Status != 0, "HTTP "+number(d.Answer.Status)+"\n")
-			part("Answer from "+d.Destination+when(d.Generation > 1, ", generation "+number(d.Generation)), status+d.Answer.Body)
+			generation := when(d.Generation > 1, ", generation "+number(d.Generation))
+			part("Answer from "+d.Destination+generation, status+d.Answer.Body)
 		}
 	}
 }

@@ -35,27 +35,28 @@ acknowledged. Under systemd, use Type=notify.`,
 			a.jsonLog, a.level = format == "json", slog.LevelInfo
 			// Losing the log's reader, as in "ebb start 2>&1 | head", must not end the engine.
 			signal.Ignore(syscall.SIGPIPE)
-			// The log and the projections each keep a thread in fsync, and Go is slow to hand on its share of the processors.
+			// The log and the projections each keep a thread in fsync, and Go is slow to give a blocked thread's
+			// processor to another. Two more processors make up for them.
 			if os.Getenv("GOMAXPROCS") == "" {
 				runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
 			}
-			// Under a container's or a unit's limit, collect garbage before the kernel kills. With none, nothing changes.
+			// Under a container's or a unit's memory limit, collect garbage before the kernel kills the process.
 			_, _ = memlimit.Set(memlimit.WithRatio(0.7))
 			ctx := cmd.Context()
 			options.Ready = func() {
 				a.stderr.end()
 				a.notify(daemon.SdNotifyReady)
 			}
-			told := make(chan struct{})
-			cancelled := context.AfterFunc(ctx, func() {
+			notified := make(chan struct{})
+			cancelNotice := context.AfterFunc(ctx, func() {
 				a.notify(daemon.SdNotifyStopping)
-				close(told)
+				close(notified)
 			})
 			err := a.alone(ctx, func() error { return engine.Start(ctx, a.dir, a.engineOptions(), options) })
-			if cancelled() {
+			if cancelNotice() { // no signal has come
 				return err
 			}
-			<-told
+			<-notified
 			if errors.Is(err, context.Canceled) {
 				return nil
 			}
@@ -65,7 +66,7 @@ acknowledged. Under systemd, use Type=notify.`,
 	cmd.Flags().BoolVar(&options.Once, "once", false, "take the files that are waiting, deliver, and exit without a sweep")
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "send nothing, sweep nothing, and leave source files in place")
 	cmd.Flags().StringVar(&format, "log-format", "text", "the `FORMAT` of log lines: text or json")
-	offer(cmd, "log-format", "text", "json")
+	completeFrom(cmd, "log-format", "text", "json")
 	return cmd
 }
 

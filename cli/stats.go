@@ -36,7 +36,7 @@ func (a *app) stats() *cobra.Command {
 	a.channelFlag(cmd, &request.Channel)
 	spanFlags(cmd, &request.Since, &request.Until)
 	cmd.Flags().Var(once{&request.By}, "by", "one row for each `PERIOD`: day, the default, or month")
-	offer(cmd, "by", "day", "month")
+	completeFrom(cmd, "by", "day", "month")
 	cmd.Flags().BoolVar(&asCSV, "csv", false, "print CSV")
 	return cmd
 }
@@ -44,7 +44,10 @@ func (a *app) stats() *cobra.Command {
 func writeStats(w io.Writer, rows []status.StatsRow, asCSV bool) {
 	const header = "period channel destination received delivered filtered failed"
 	cells := func(r status.StatsRow) []string {
-		return []string{r.Period, r.Channel, r.Destination, number(r.Received), number(r.Delivered), number(r.Filtered), number(r.Failed)}
+		return []string{
+			r.Period, r.Channel, r.Destination,
+			number(r.Received), number(r.Delivered), number(r.Filtered), number(r.Failed),
+		}
 	}
 	switch {
 	case asCSV:

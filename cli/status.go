@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,6 +29,7 @@ func (a *app) status() *cobra.Command {
 				writeStopped(w, s.Retention.Stopped)
 				writeEngine(w, s)
 				writeChannels(w, s.Channels)
+				writeBacklogs(w, s.Channels)
 				writeForwarders(w, s.Forwarders)
 				writeAlarms(w, s.Alarms)
 			})
@@ -70,14 +70,15 @@ func writeEngine(w io.Writer, s status.StatusResult) {
 
 func writeChannels(w io.Writer, channels []status.ChannelStatus) {
 	fmt.Fprintln(w)
-	t := newTable(w, "CHANNEL", "STATE", "PENDING", "FAILED", "DELIVERED", "FILTERED", "CLEARED", "STORED", "LAST RECEIVED", "CONNECTIONS")
+	t := newTable(w, "CHANNEL", "STATE", "PENDING", "FAILED", "DELIVERED", "FILTERED", "CLEARED", "STORED",
+		"LAST RECEIVED", "CONNECTIONS")
 	for _, c := range channels {
 		n, connections := c.Counts, ""
 		if c.Connections != nil {
 			connections = number(*c.Connections)
 		}
-		t.row(c.Name, c.State, number(n.Pending), number(n.Failed), number(n.Delivered), number(n.Filtered), number(n.Cleared), number(n.Stored),
-			stamp(c.LastReceived), connections)
+		t.row(c.Name, c.State, number(n.Pending), number(n.Failed), number(n.Delivered), number(n.Filtered),
+			number(n.Cleared), number(n.Stored), stamp(c.LastReceived), connections)
 	}
 	t.end()
 	for _, c := range channels {
@@ -85,20 +86,29 @@ func writeChannels(w io.Writer, channels []status.ChannelStatus) {
 			fmt.Fprintf(w, "The files of %s have changed, and differ from what runs: ebb channel reload --changed\n", c.Name)
 		}
 	}
+}
 
-	waiting := func(d status.DestinationStatus) bool { return d.Backlog > 0 || d.Failed > 0 || d.Paused }
-	if !slices.ContainsFunc(channels, func(c status.ChannelStatus) bool { return slices.ContainsFunc(c.Destinations, waiting) }) {
+// writeBacklogs lists only the destinations that have deliveries pending or failed, or are paused.
+func writeBacklogs(w io.Writer, channels []status.ChannelStatus) {
+	var rows [][]string
+	for _, c := range channels {
+		for _, d := range c.Destinations {
+			if d.Backlog == 0 && d.Failed == 0 && !d.Paused {
+				continue
+			}
+			cause := d.Code + when(d.Blocked, " (blocked by message "+number(d.Head)+")") + when(d.Paused, " (paused)")
+			rows = append(rows, []string{
+				c.Name + "/" + d.Name, number(d.Backlog), number(d.Failed), stamp(d.OldestPending), strings.TrimSpace(cause),
+			})
+		}
+	}
+	if len(rows) == 0 {
 		return
 	}
 	fmt.Fprintln(w)
-	t = newTable(w, "DESTINATION", "BACKLOG", "FAILED", "OLDEST", "LAST ERROR")
-	for _, c := range channels {
-		for _, d := range c.Destinations {
-			if waiting(d) {
-				t.row(c.Name+"/"+d.Name, number(d.Backlog), number(d.Failed), stamp(d.OldestPending),
-					strings.TrimSpace(d.Code+when(d.Blocked, " (blocked by message "+number(d.Head)+")")+when(d.Paused, " (paused)")))
-			}
-		}
+	t := newTable(w, "DESTINATION", "BACKLOG", "FAILED", "OLDEST", "LAST ERROR")
+	for _, cells := range rows {
+		t.row(cells...)
 	}
 	t.end()
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -31,8 +32,8 @@ func plain(s string) string {
 	return b.String()
 }
 
-// plainJSON does the same for an encoder's output, which comes a whole value at a time.
-// The encoder itself escapes only what lies below a space.
+// plainJSON escapes the characters that plain does in a JSON encoder's output, which comes a whole value at a time.
+// The encoder itself escapes only the control characters below a space.
 type plainJSON struct{ io.Writer }
 
 func (w plainJSON) Write(encoded []byte) (int, error) {
@@ -73,9 +74,7 @@ func newTable(w io.Writer, header ...string) table {
 func (t table) row(cells ...string) {
 	shown := make([]string, len(cells))
 	for i, cell := range cells {
-		if shown[i] = plain(cell); cell == "" {
-			shown[i] = "-"
-		}
+		shown[i] = cmp.Or(plain(cell), "-")
 	}
 	fmt.Fprintln(t.w, strings.Join(shown, "\t"))
 }
@@ -122,11 +121,13 @@ func stamp(t time.Time) string {
 }
 
 // when gives text if the condition holds, for a cell or a clause that is often absent.
-func when(condition bool, text string) string {
+func when(condition bool, text string) string { return either(condition, text, "") }
+
+func either(condition bool, ifTrue, ifFalse string) string {
 	if condition {
-		return text
+		return ifTrue
 	}
-	return ""
+	return ifFalse
 }
 
 // shellWord quotes s, where it needs it, for a command that the user will paste.

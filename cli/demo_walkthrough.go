@@ -17,15 +17,16 @@ import (
 	"ebb/engine/status"
 	"ebb/engine/sweep"
 	"ebb/eventlog/audit"
+	"ebb/eventlog/wait"
 )
 
 const (
 	demoMessages = 5
-	demoPatience = time.Minute
+	demoTimeout  = time.Minute
 )
 
-// A story follows a few messages through their whole life. It prints only what the engine answers.
-type story struct {
+// A walkthrough follows a few messages through their whole life. It prints only what the engine answers.
+type walkthrough struct {
 	demoProject
 	IDs      []uint64 `json:"ids"`
 	Archives []string `json:"archives"`
@@ -37,30 +38,31 @@ type story struct {
 	began  time.Time
 }
 
-func (s *story) tell(ctx context.Context) error {
+func (s *walkthrough) run(ctx context.Context) error {
 	s.began = time.Now()
-	s.say("Ebb is running a real project in %s, with clocks of seconds.", plain(s.Dir))
-	for _, chapter := range []func(context.Context) error{s.receive, s.expire, s.archived, s.audited} {
-		if err := chapter(ctx); err != nil {
+	s.printLine("Ebb is running a real project in %s, with clocks of seconds.", plain(s.Dir))
+	for _, step := range []func(context.Context) error{s.receive, s.expire, s.archived, s.audited} {
+		if err := step(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *story) say(format string, args ...any) {
+func (s *walkthrough) printLine(format string, args ...any) {
 	fmt.Fprintf(s.out, format+"\n", args...)
-	_ = s.out.Flush() // the writer keeps the error for the ending
+	_ = s.out.Flush() // the writer keeps the error, and the command's last flush returns it
 }
 
-func (s *story) receive(ctx context.Context) error {
-	s.say("\n1. Receive. Sending %d made-up HL7 messages over MLLP to %s.", demoMessages, s.MLLP)
+func (s *walkthrough) receive(ctx context.Context) error {
+	s.printLine("\n1. Receive. Sending %d made-up HL7 messages over MLLP to %s.", demoMessages, s.MLLP)
 	if err := s.sender.send(ctx, demoMessages); err != nil {
 		return err
 	}
-	s.say("Each was acknowledged once it was encrypted and on disk.")
+	s.printLine("Each was acknowledged once it was encrypted and on disk.")
 
-	s.say("\n2. Deliver. The transform sends admissions to %s, and filters the rest.", plain(filepath.Join(s.Dir, "data", demoChannel, "out")))
+	s.printLine("\n2. Deliver. The transform sends admissions to %s, and filters the rest.",
+		plain(filepath.Join(s.Dir, "data", demoChannel, "out")))
 	if err := s.await(ctx, "delivered", func(c status.Counts) bool { return c.Pending == 0 }); err != nil {
 		return err
 	}
@@ -76,16 +78,16 @@ func (s *story) receive(ctx context.Context) error {
 	return nil
 }
 
-func (s *story) expire(ctx context.Context) error {
+func (s *walkthrough) expire(ctx context.Context) error {
 	policy, err := s.client.Policy(ctx, status.PolicyRequest{})
 	if err != nil {
 		return err
 	}
-	s.say("\n3. Expire.")
+	s.printLine("\n3. Expire.")
 	for _, c := range policy.Channels {
-		s.say("The rule for %s: %s", c.Name, plain(c.Summary))
+		s.printLine("The rule for %s: %s", c.Name, plain(c.Summary))
 	}
-	s.say("Waiting for the engine's own sweeps...")
+	s.printLine("Waiting for the engine's own sweeps...")
 	// A hold from an earlier demo's console wins over the clock, so what it keeps is not waited for.
 	held := 0
 	err = s.await(ctx, "expired", func(c status.Counts) bool {
@@ -99,12 +101,12 @@ func (s *story) expire(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.say("After %s they have expired: their rows are deleted and their keys destroyed%s.",
+	s.printLine("After %s they have expired: their rows are deleted and their keys destroyed%s.",
 		time.Since(s.began).Round(time.Second), when(held > 0, ", but for "+number(held)+" under a hold"))
 	return nil
 }
 
-func (s *story) archived(ctx context.Context) error {
+func (s *walkthrough) archived(ctx context.Context) error {
 	result, err := s.client.Archives(ctx, place.ArchivesRequest{})
 	if err != nil {
 		return err
@@ -113,18 +115,19 @@ func (s *story) archived(ctx context.Context) error {
 	for _, f := range result.Archives {
 		s.Archives = append(s.Archives, f.File)
 	}
-	s.say("\n4. Archive. Before each step, they were archived to an encrypted file, which was read back and checked.")
+	s.printLine("\n4. Archive. Before each step, they were archived to an encrypted file, which was read back and checked.")
 	writeArchives(s.out, result)
 	return problemsError(result.Problems)
 }
 
-func (s *story) audited(ctx context.Context) error {
-	result, err := s.client.Audit(ctx, query.AuditRequest{Since: search.Time{Time: s.began}, Page: search.Page{Limit: search.MaxLimit}})
+func (s *walkthrough) audited(ctx context.Context) error {
+	request := query.AuditRequest{Since: search.Time{Time: s.began}, Page: search.Page{Limit: search.MaxLimit}}
+	result, err := s.client.Audit(ctx, request)
 	if err != nil {
 		return err
 	}
-	s.say("\n5. Audit. Every search, archive and deletion is on record, with no content or identifier.")
-	// A sweep each second would bury the entries that tell the story.
+	s.printLine("\n5. Audit. Every search, archive and deletion is on record, with no content or identifier.")
+	// Each sweep has an entry, and there is one a second, so those are left out.
 	writeEntries(s.out, slices.DeleteFunc(result.Entries, func(e audit.Entry) bool { return e.Action == audit.Retention }))
 	verdict, err := s.client.VerifyAudit(ctx)
 	if err != nil {
@@ -136,35 +139,38 @@ func (s *story) audited(ctx context.Context) error {
 }
 
 // await polls the status, which unlike a search leaves no audit entry.
-func (s *story) await(ctx context.Context, outcome string, done func(status.Counts) bool) error {
-	for deadline := time.Now().Add(demoPatience); time.Now().Before(deadline); {
+func (s *walkthrough) await(ctx context.Context, outcome string, done func(status.Counts) bool) error {
+	demoIsDone := func(c status.ChannelStatus) bool { return c.Name == demoChannel && done(c.Counts) }
+	for deadline := time.Now().Add(demoTimeout); time.Now().Before(deadline); {
 		now, err := s.client.Status(ctx)
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(now.Channels, func(c status.ChannelStatus) bool { return c.Name == demoChannel && done(c.Counts) }) {
+		if slices.ContainsFunc(now.Channels, demoIsDone) {
 			return nil
 		}
-		// After a long stop the engine doubts its clock, and waits for a sweep run by hand.
+		// After a long stop the engine suspends its sweeps, in case the clock is wrong, until one is run by hand.
 		if len(now.Alarms) > 0 {
 			if _, err := s.client.Retention(ctx, sweep.RetentionRequest{}); err != nil {
 				return err
 			}
 		}
-		if err := sleep(ctx, 250*time.Millisecond); err != nil {
-			return err
+		if !wait.Sleep(ctx, 250*time.Millisecond) {
+			return ctx.Err()
 		}
 	}
-	return refusal("demo-stalled", fmt.Sprintf("the messages were not %s within %s", outcome, demoPatience),
+	return refusal("demo-stalled", fmt.Sprintf("the messages were not %s within %s", outcome, demoTimeout),
 		fmt.Sprintf("see ebb -C %s status, or remove that folder and run the demo again", shellWord(s.Dir)))
 }
 
-func (s *story) writeEnding(w io.Writer, once bool) {
-	fmt.Fprintf(w, "\nLook around:\n  ebb -C %[1]s policy\n  ebb -C %[1]s audit\n  ebb -C %[1]s archive list\nStart your own:\n  ebb init my-project\n", shellWord(s.Dir))
+func (s *walkthrough) writeEnding(w io.Writer, once bool) {
+	fmt.Fprintf(w, "\nLook around:\n  ebb -C %[1]s policy\n  ebb -C %[1]s audit\n  ebb -C %[1]s archive list\n", shellWord(s.Dir))
+	fmt.Fprint(w, "Start your own:\n  ebb init my-project\n")
 	fmt.Fprintf(w, "\nConsole: %s#token=%s\nToken:   %[2]s\n", s.Console, s.Token)
 	if once {
 		fmt.Fprintf(w, "The engine stops here. To open the console: ebb -C %s start\n", shellWord(s.Dir))
 	} else {
-		fmt.Fprintln(w, "Messages keep arriving until you press Ctrl-C. From here on, their content is kept for 2 minutes and their rows for 5.")
+		fmt.Fprintln(w, "Messages keep arriving until you press Ctrl-C. "+
+			"From here on, their content is kept for 2 minutes and their rows for 5.")
 	}
 }
