@@ -33,8 +33,10 @@ type batch struct {
 	opened []event.Opened
 	head   Head // after the batch
 	padded bool // it is to be written even with no event
-	done   chan struct{}
-	err    error
+	// callers counts the commits that wait for it.
+	callers int
+	done    chan struct{}
+	err     error
 }
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
@@ -130,6 +132,8 @@ func (l *Log) join(alone bool, build func(Tx) error) (*batch, error) {
 		b.buf, b.events, b.opened = b.buf[:size], b.events[:count], b.opened[:opened]
 		return nil, err
 	}
+	b.callers++
+	l.gatherer.joined()
 	if count == 0 {
 		wait.Signal(l.wake)
 	}
@@ -200,6 +204,7 @@ func (l *Log) write(durable Head, follow func(*event.Commit)) {
 		case <-retry:
 			probing = true
 		}
+		l.gatherer.wait()
 		runtime.Gosched() // lets callers that are ready join this batch
 		var err error
 		if probing {
@@ -238,6 +243,7 @@ func (l *Log) takeBatch(evenEmpty bool) *batch {
 
 // finish lands a batch, moves durable past it, and answers its callers.
 func (l *Log) finish(b *batch, durable *Head, follow func(*event.Commit)) error {
+	began := time.Now()
 	commit, err := l.land(b, &durable.Position)
 	if err == nil {
 		crash.At("commit")
@@ -253,6 +259,7 @@ func (l *Log) finish(b *batch, durable *Head, follow func(*event.Commit)) error 
 	}
 	l.room.Broadcast()
 	l.mu.Unlock()
+	l.gatherer.released(b.callers, time.Since(began))
 	b.err = err
 	close(b.done)
 	return err

@@ -65,10 +65,11 @@ type Log struct {
 	// TornTail names the file that holds an unfinished write found by Open, if any.
 	TornTail string
 
-	options Options
-	folder  *folder
-	backend backend.Backend
-	landed  atomic.Uint64 // the last record of the last commit
+	options  Options
+	folder   *folder
+	backend  backend.Backend
+	landed   atomic.Uint64 // the last record of the last commit
+	gatherer gatherer
 
 	mu       sync.Mutex
 	room     sync.Cond // signalled when the writer takes the open batch
