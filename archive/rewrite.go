@@ -41,11 +41,11 @@ func (f File) Rewrite(ctx context.Context, keys []Key, newKey Key, keep func(id 
 		return Rewritten{}, err
 	}
 	if err := copyRows(w, r, keep); err != nil {
-		return Rewritten{}, errors.Join(err, draft.Discard())
+		return Rewritten{}, errors.Join(err, w.discard())
 	}
 	result := Rewritten{Kept: w.count, Removed: r.count - w.count, Deleted: w.count == 0}
 	if result.Deleted {
-		if err := draft.Discard(); err != nil {
+		if err := w.discard(); err != nil {
 			return Rewritten{}, err
 		}
 		return result, f.Delete(ctx)
@@ -59,7 +59,7 @@ func (f File) Rewrite(ctx context.Context, keys []Key, newKey Key, keep func(id 
 		err = f.publishAnew(ctx, draft)
 	}
 	if err != nil {
-		return Rewritten{}, errors.Join(err, draft.Discard())
+		return Rewritten{}, errors.Join(err, w.discard())
 	}
 	crash.At("rewrite.renamed")
 	if index != nil {
@@ -85,7 +85,7 @@ func (f File) Empty(ctx context.Context, keys []Key, newKey Key) error {
 	if err = w.seal(); err == nil {
 		err = f.publishAnew(ctx, draft)
 	}
-	return errors.Join(err, draft.Discard())
+	return errors.Join(err, w.discard())
 }
 
 // publishAnew puts a draft in the archive's place. The index goes first, since it knows of rows that are going.

@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"filippo.io/age"
-	"github.com/klauspost/compress/gzip"
 
 	"ebb/eventlog/crash"
 )
@@ -36,7 +35,7 @@ type Writer struct {
 	follower *follower
 
 	sealed io.WriteCloser
-	zipped *gzip.Writer
+	zipped *zipper
 	mac    hash.Hash
 	line   bytes.Buffer
 	chunk  []byte
@@ -79,12 +78,12 @@ func start(ctx context.Context, file File, draft Draft, header Header, key Key) 
 	w := &Writer{ctx: ctx, file: file, draft: draft, key: key, mac: hmac.New(sha256.New, macKey)}
 	w.follower = follow(key)
 	w.sealed, err = age.Encrypt(io.MultiWriter(draft, w.follower), key.Identity.Recipient())
-	if err == nil {
-		w.zipped, err = gzip.NewWriterLevel(w.sealed, gzip.BestSpeed)
+	if err != nil {
+		w.follower.end()
+		return nil, errors.Join(err, draft.Discard())
 	}
-	if err == nil {
-		err = encodeJSON(&w.line, header)
-	}
+	w.zipped = newZipper(w.sealed)
+	err = encodeJSON(&w.line, header)
 	if err == nil {
 		err = w.write(w.line.Bytes())
 	}
@@ -206,11 +205,17 @@ func (w *Writer) trailer() trailer {
 
 // Remove deletes what was written, finished or not.
 func (w *Writer) Remove() error {
-	_ = w.fail(fs.ErrClosed)
-	w.follower.end()
-	err := w.draft.Discard()
+	err := w.discard()
 	if w.named {
 		err = errors.Join(err, w.file.Delete(context.WithoutCancel(w.ctx)))
 	}
 	return err
+}
+
+// discard ends the writing, and removes the draft unless it has its name already.
+func (w *Writer) discard() error {
+	_ = w.fail(fs.ErrClosed)
+	_ = w.zipped.Close() // nothing will read it
+	w.follower.end()
+	return w.draft.Discard()
 }
