@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5/stdlib"
-	"modernc.org/sqlite"
 )
 
 // Column is one column of a query's result.
@@ -12,6 +11,10 @@ type Column struct {
 	Name string
 	// Unique is set if it is a table's column, and the catalogue says that no two rows of that table share a value.
 	Unique bool
+	// Table is the same for the columns that come straight from one table.
+	Table Value
+
+	inTable Value // its name or number there
 }
 
 // Describe has the database check a statement, without running it. It gives the result's columns on PostgreSQL and
@@ -24,7 +27,6 @@ func (db *DB) Describe(ctx context.Context, statement string) ([]Column, error) 
 	defer conn.Close()
 	var (
 		columns  []Column
-		origins  [][]Value
 		isUnique string
 	)
 	switch db.Dialect() {
@@ -36,8 +38,8 @@ func (db *DB) Describe(ctx context.Context, statement string) ([]Column, error) 
 				return err
 			}
 			for _, f := range described.Fields {
-				columns = append(columns, Column{Name: f.Name})
-				origins = append(origins, []Value{IntegerValue(int64(f.TableOID)), IntegerValue(int64(f.TableAttributeNumber))})
+				table, number := IntegerValue(int64(f.TableOID)), IntegerValue(int64(f.TableAttributeNumber))
+				columns = append(columns, Column{Name: f.Name, Table: table, inTable: number})
 			}
 			return nil
 		})
@@ -46,8 +48,7 @@ func (db *DB) Describe(ctx context.Context, statement string) ([]Column, error) 
 		err = conn.Raw(func(driverConn any) error {
 			described, err := driverConn.(sqliteDescriber).ColumnInfo(statement)
 			for _, c := range described {
-				columns = append(columns, Column{Name: c.Name})
-				origins = append(origins, []Value{TextValue(c.TableName), TextValue(c.OriginName)})
+				columns = append(columns, Column{Name: c.Name, Table: TextValue(c.TableName), inTable: TextValue(c.OriginName)})
 			}
 			return err
 		})
@@ -61,18 +62,14 @@ func (db *DB) Describe(ctx context.Context, statement string) ([]Column, error) 
 	if err != nil {
 		return nil, db.explain(err)
 	}
-	for i, origin := range origins {
-		found, err := Querier{db: db, on: conn}.All(ctx, isUnique, origin...)
+	for i, c := range columns {
+		found, err := Querier{db: db, on: conn}.All(ctx, isUnique, c.Table, c.inTable)
 		if err != nil {
 			return nil, err
 		}
 		columns[i].Unique = len(found) > 0
 	}
 	return columns, nil
-}
-
-type sqliteDescriber interface {
-	ColumnInfo(query string) ([]sqlite.ColumnInfo, error)
 }
 
 const postgresIsUnique = `select 1 from pg_catalog.pg_index

@@ -193,7 +193,11 @@ func (db *DB) Lookup(ctx context.Context, query Statement, args map[string]json.
 	if all {
 		limit = Limit{Rows: lookupRows + 1, Bytes: lookupBytes}
 	}
-	result, err := db.Read(ctx, limit, query.Text, values...)
+	text, err := db.AsStored(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	result, err := db.Read(ctx, limit, text, values...)
 	if err != nil {
 		return nil, err
 	}

@@ -1,8 +1,11 @@
 package database
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,6 +18,43 @@ func sqliteEndpoint(s Settings) (endpoint, error) {
 	options := "mode=rw&_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=foreign_keys(1)&_pragma=secure_delete(1)"
 	connector, err := sqlite.NewConnector((&url.URL{Scheme: "file", Path: s.File, RawQuery: options}).String())
 	return endpoint{connector: connector}, err
+}
+
+type sqliteDescriber interface {
+	ColumnInfo(query string) ([]sqlite.ColumnInfo, error)
+}
+
+// AsStored returns the text of a user's query, changed if need be so that it gives each value as it is stored.
+// SQLite's driver rewrites the text in a column that is declared as a time, and the result no longer matches its row.
+// It leaves an expression such as +column alone.
+func (db *DB) AsStored(ctx context.Context, query Statement) (string, error) {
+	if db.Dialect() != SQLite || query.Has("returning") {
+		return query.Text, nil
+	}
+	conn, err := db.pool.Conn(ctx)
+	if err != nil {
+		return "", db.explain(err)
+	}
+	defer conn.Close()
+	var columns []sqlite.ColumnInfo
+	err = conn.Raw(func(driverConn any) (err error) {
+		columns, err = driverConn.(sqliteDescriber).ColumnInfo(query.Text)
+		return err
+	})
+	if err != nil || !slices.ContainsFunc(columns, isDeclaredAsTime) {
+		return query.Text, db.explain(err)
+	}
+	var numbered, selected []string
+	for i, c := range columns {
+		numbered = append(numbered, fmt.Sprint("c", i))
+		selected = append(selected, fmt.Sprintf("+c%d as %s", i, SQLite.Quote(c.Name)))
+	}
+	return fmt.Sprintf("with ebb_stored(%s) as (%s) select %s from ebb_stored",
+		strings.Join(numbered, ", "), query.Text, strings.Join(selected, ", ")), nil
+}
+
+func isDeclaredAsTime(c sqlite.ColumnInfo) bool {
+	return slices.Contains([]string{"DATE", "DATETIME", "TIMESTAMP"}, strings.ToUpper(c.DeclType))
 }
 
 func sqliteError(err error) (serverError, bool) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -17,7 +18,9 @@ import (
 //
 //  1. Find the highest cursor value that can be seen.
 //  2. Wait for the transactions that are open, since one may yet commit a lower value.
-//  3. Read up to that value, a page at a time, and commit each page with the position after it.
+//  3. Read a page of the rows up to that value.
+//  4. Check that the ids up to the cursor were not given again before that read. If they were, go back and start over.
+//  5. Commit the page with the position after it, and go on from 3.
 func (s *Source) followCursor(ctx context.Context, at position) error {
 	limited, cancel := context.WithTimeout(ctx, s.settings.Timeout)
 	defer cancel()
@@ -26,18 +29,33 @@ func (s *Source) followCursor(ctx context.Context, at position) error {
 		return err
 	}
 	high, err := p.highest(limited, at)
-	if err != nil || high.Kind == database.Null {
+	if err != nil {
 		return err
 	}
-	if high != at.Top {
+	if high.Kind != database.Null && high != at.Top {
 		if err := s.awaitTransactions(ctx); err != nil {
 			return err
 		}
 	}
 	for more := true; more; {
 		page, err := p.page(ctx, at, high)
-		if err != nil || len(page.Rows) == 0 {
+		if err != nil {
 			return err
+		}
+		checked, err := p.rewind(ctx, at)
+		switch {
+		case err != nil:
+			return err
+		case checked.Top != at.Top:
+			s.options.Log.Warn("the rows at the cursor have gone or changed, so the source reads those that now have their ids")
+			if err := s.store(ctx, nil, checked); err != nil {
+				return err
+			}
+			return s.followCursor(ctx, checked)
+		case len(page.Rows) == 0 && (at.Top.Kind == database.Null || reflect.DeepEqual(checked, at)):
+			return nil
+		case len(page.Rows) == 0:
+			return s.store(ctx, nil, checked)
 		}
 		messages, err := s.encode(page)
 		if err != nil {
@@ -45,7 +63,8 @@ func (s *Source) followCursor(ctx context.Context, at position) error {
 		}
 		more = page.Cut || len(messages) < len(page.Rows)
 		var taken int
-		at, taken = p.advance(at, page.Rows[:len(messages)], more)
+		at, taken = p.advance(checked, page.Rows[:len(messages)], more)
+		at.History = p.remember(checked.History, page.Rows[:taken])
 		if err := s.store(ctx, messages[:taken], at); err != nil {
 			return err
 		}
@@ -57,17 +76,25 @@ func (s *Source) followCursor(ctx context.Context, at position) error {
 type plan struct {
 	db      *database.DB
 	timeout time.Duration
+	start   database.Value     // `from`
 	query   database.Statement // with no order or limit of its own
+	names   []string           // of its columns
 	columns string             // the list that a page selects
-	cursor  string             // the cursor column, quoted
-	place   int                // of that column
-	unique  bool
-	rows    fingerprinter
+
+	column database.Column // the cursor
+	cursor string          // its name, quoted
+	place  int             // and its place in a row
+
+	// rows tells apart the rows that share a cursor value.
+	rows fingerprinter
+	// identity tells a row from a later one with its id, by the identifying columns: `key`, or those of its own table.
+	identity    fingerprinter
+	identifying []string
 }
 
 func (s SourceSettings) plan(ctx context.Context, db *database.DB) (*plan, error) {
 	// The user's own limit could fall among rows that share a cursor value, and the rest would never be read.
-	p := &plan{db: db, timeout: s.Timeout, query: s.Query.Before("limit", "fetch")}
+	p := &plan{db: db, timeout: s.Timeout, start: s.From, query: s.Query.Before("limit", "fetch")}
 	if !p.query.Has("distinct") {
 		p.query = p.query.Before("order") // with it, the database would sort all that is left for each page
 	}
@@ -75,29 +102,40 @@ func (s SourceSettings) plan(ctx context.Context, db *database.DB) (*plan, error
 	if err != nil {
 		return nil, err
 	}
-	var names, selected []string
+	var selected []string
 	for _, c := range described {
 		quoted := db.Dialect().Quote(c.Name)
 		expression := "q." + quoted
 		if db.Dialect() == database.SQLite {
-			expression = "+" + expression + " as " + quoted // the driver would rewrite the text in a column declared as a time
+			expression = "+" + expression + " as " + quoted // see database.DB.AsStored
 		}
-		names = append(names, c.Name)
+		p.names = append(p.names, c.Name)
 		selected = append(selected, expression)
 	}
-	if _, err := database.NewEncoder(names); err != nil {
+	if _, err := database.NewEncoder(p.names); err != nil {
 		return nil, err
 	}
-	places, err := placesOf("cursor", []string{s.Cursor}, names)
+	places, err := placesOf("cursor", []string{s.Cursor}, p.names)
 	if err != nil {
 		return nil, err
 	}
-	p.place, p.columns = places[0], strings.Join(selected, ", ")
-	p.cursor, p.unique = "q."+db.Dialect().Quote(names[p.place]), described[p.place].Unique
+	p.columns = strings.Join(selected, ", ")
+	p.place = places[0]
+	p.column = described[p.place]
+	p.cursor = "q." + db.Dialect().Quote(p.column.Name)
 	if len(s.Key) > 0 {
-		p.rows.places, err = placesOf("key", append([]string{s.Cursor}, s.Key...), names)
+		p.identifying = append([]string{s.Cursor}, s.Key...)
+		p.rows.places, err = placesOf("key", p.identifying, p.names)
+		p.identity.places = p.rows.places
+		return p, err
 	}
-	return p, err
+	for i, c := range described {
+		if c.Table == p.column.Table {
+			p.identifying = append(p.identifying, c.Name)
+			p.identity.places = append(p.identity.places, i)
+		}
+	}
+	return p, nil
 }
 
 // from returns the clauses that give the rows which may be new at a position, and their arguments.
@@ -113,6 +151,14 @@ func (p *plan) from(at position) (string, []database.Value) {
 	}
 	args = append(args, at.Top)
 	return clauses + comparison + p.db.Dialect().Placeholder(len(args)), args
+}
+
+// upTo returns the query for the rows from a position up to high, in order, and its arguments.
+func (p *plan) upTo(at position, high database.Value) (string, []database.Value) {
+	clauses, args := p.from(at)
+	args = append(args, high)
+	placeholder := p.db.Dialect().Placeholder(len(args))
+	return fmt.Sprintf("select %s%s and %s <= %s order by %[3]s", p.columns, clauses, p.cursor, placeholder), args
 }
 
 // highest is NULL if the query has no row.
@@ -134,6 +180,9 @@ func (p *plan) highest(ctx context.Context, at position) (database.Value, error)
 
 // page reads the next rows that are not stored yet, up to high.
 func (p *plan) page(ctx context.Context, at position, high database.Value) (database.Result, error) {
+	if high.Kind == database.Null {
+		return database.Result{}, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	// Rows that share a value are read again for each page of them, so their pages grow.
@@ -141,10 +190,8 @@ func (p *plan) page(ctx context.Context, at position, high database.Value) (data
 	if seen := newTally(at.Seen); len(seen) > 0 {
 		limit.Skip = func(row database.Row) bool { return row[p.place] == at.Top && seen.take(p.rows.of(row)) }
 	}
-	clauses, args := p.from(at)
-	args = append(args, high)
-	query := fmt.Sprintf("select %s%s and %s <= %s order by %[3]s limit %[5]d",
-		p.columns, clauses, p.cursor, p.db.Dialect().Placeholder(len(args)), limit.Rows+len(at.Seen))
+	query, args := p.upTo(at, high)
+	query += fmt.Sprint(" limit ", limit.Rows+len(at.Seen))
 	return p.db.Read(ctx, limit, query, args...)
 }
 
@@ -159,7 +206,7 @@ func (p *plan) advance(at position, rows []database.Row, more bool) (position, i
 	switch {
 	case more && first > 0: // the next page has all the rows of the last value
 		return position{Basis: at.Basis, Floor: before, Top: before}, first
-	case !more && p.unique:
+	case !more && p.column.Unique:
 		return position{Basis: at.Basis, Floor: last, Top: last}, len(rows)
 	case last != at.Top:
 		at.Top, at.Seen = last, nil

@@ -60,6 +60,9 @@ func (d *Destination) write(ctx context.Context, deliveries []connector.Delivery
 		rows = append(rows, args)
 		places = append(places, i)
 	}
+	if len(rows) == 0 {
+		return // the database is not asked, so nothing says that an outage has ended
+	}
 	limited, cancel := context.WithTimeout(ctx, d.settings.Timeout)
 	defer cancel()
 	began := time.Now()
@@ -130,7 +133,4 @@ func outcomeOf(err error) connector.Outcome {
 }
 
 // Close ends the destination's use of its pool.
-func (d *Destination) Close() error {
-	d.outage.End()
-	return d.db.Close()
-}
+func (d *Destination) Close() error { return d.db.Close() }

@@ -9,7 +9,10 @@ import (
 	"ebb/engine/connection/database"
 )
 
-var errStillSelected = errors.New("`mark` ran, and the query still gives the same rows: make it change what the query tests")
+var (
+	errStillSelected = errors.New("`mark` ran, and the query still gives the same rows: make it change what the query tests")
+	errNoMatch       = errors.New("`mark` matches no row, so the query still gives the same rows")
+)
 
 // readAndMark stores the query's rows, until it gives none.
 //
@@ -37,7 +40,7 @@ func (s *Source) readAndMark(ctx context.Context, at position) error {
 			return err
 		}
 		if len(batch.fresh) == 0 && slices.Equal(batch.fingerprints, marked) {
-			return errStillSelected
+			return s.explainUnmarked(ctx, batch.marks[0])
 		}
 		if at.Seen = batch.seen; len(batch.fresh) > 0 {
 			if err := s.store(ctx, batch.fresh, at); err != nil {
@@ -62,7 +65,32 @@ func (s *Source) readUnmarked(ctx context.Context) (database.Result, error) {
 	if s.db.Dialect() != database.SQLServer && !query.Has("limit", "fetch", "offset", "for", "lock", "call") {
 		query.Text += fmt.Sprintf(" limit %d", pageRows)
 	}
-	return s.db.Read(ctx, database.Limit{Rows: pageRows, Bytes: pageBytes}, query.Text)
+	text, err := s.db.AsStored(ctx, query)
+	if err != nil {
+		return database.Result{}, err
+	}
+	return s.db.Read(ctx, database.Limit{Rows: pageRows, Bytes: pageBytes}, text)
+}
+
+// explainUnmarked runs `mark` once more for a row that stays in the query, to see whether it finds that row.
+func (s *Source) explainUnmarked(ctx context.Context, args []database.Value) error {
+	mark := s.settings.Mark
+	if !mark.Has("where") {
+		return errStillSelected // a procedure does not say what it matched
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.settings.Timeout)
+	defer cancel()
+	matched, err := s.db.Exec(ctx, mark.Text, args...)
+	null := slices.Index(args, database.Value{})
+	switch {
+	case err != nil:
+		return fmt.Errorf("`mark` failed: %w", err)
+	case matched > 0:
+		return errStillSelected
+	case null >= 0:
+		return fmt.Errorf("%w: :%s is NULL, which `=` never matches; name the row by its key", errNoMatch, mark.Names[null])
+	}
+	return fmt.Errorf("%w: have its `where` name the row by its key, and by no computed or floating-point value", errNoMatch)
 }
 
 // markBatch is a page, sorted out.

@@ -45,7 +45,8 @@ type position struct {
 	Floor database.Value `msgpack:"f"`
 	Top   database.Value `msgpack:"t"`
 	// Seen has a fingerprint of each stored row that the query can still give.
-	Seen []uint64 `msgpack:"s,omitempty"`
+	Seen    []uint64 `msgpack:"s,omitempty"`
+	History history  `msgpack:"h"`
 }
 
 // Open connects to nothing yet, so that a database which is down does not stop the engine from starting.

@@ -78,7 +78,8 @@ func (r *rig) pollThroughStops(rows int) {
 
 func TestCursorTakesEachRowOnce(t *testing.T) {
 	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
-		db.Run("create table results (id integer primary key, state text)", "insert into results values (2, 'new'), (1, 'new')")
+		db.Run("create table results (id integer primary key"+db.Pick("", "", " autoincrement")+", state text)",
+			"insert into results values (2, 'new'), (1, 'new')")
 		r := newRig(t, db, "select * from results where id >= :cursor order by id desc limit 1;", "ID", "")
 		r.pollFor("1 2")
 		db.Run("update results set state = 'seen'")
@@ -195,6 +196,35 @@ func TestMarkThatMarksNothingRaisesAnAlarm(t *testing.T) {
 		for range 2 {
 			if err := r.poll(); !errors.Is(err, errStillSelected) || r.ids() != "1" || len(r.Alarms()) != 1 {
 				t.Fatal(err, r.ids())
+			}
+		}
+	})
+}
+
+func TestMarkMatchesTheValuesThatItWasGiven(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		times := db.Pick("timestamp, zoned timestamptz", "datetime(6), zoned timestamp(6)", "datetime, zoned TIMESTAMP")
+		db.Run("create table results (id int, sent int, amount decimal(8, 2), born date, seen "+times+")",
+			"insert into results values (1, 0, 0.1, '1980-01-02', '2024-01-02 10:00:00', '2024-01-02 10:00:00.120')",
+			"insert into results values (2, 0, 7, '1980-01-02', '2024-01-02T10:00:00.5', '2024-01-02 10:00:00')")
+		r := newRig(t, db, "select * from results where sent = 0 order by id desc", "",
+			"update results set sent = 1 where amount = :amount and born = :born and seen = :seen and zoned = :zoned")
+		r.pollFor("2 1")
+		db.Want("select sum(sent) from results", "2")
+		found := connectortest.Must(db.Lookup(t.Context(), connectortest.Must(db.Dialect().Parse("select born from results")), nil, false))
+		if born := gjson.Get(r.Messages()[0], "born").Str; born != "1980-01-02" || string(found[0]) != `{"born":"1980-01-02"}` {
+			t.Errorf("the source gives %s, and a lookup %s", born, found[0])
+		}
+	})
+}
+
+func TestMarkThatMatchesNoRowSaysSo(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		db.Run("create table results (id int, sent int, version int)", "insert into results values (1, 0, null)")
+		for where, want := range map[string]string{"id = :id and version = :version": ":version is NULL", "id = :sent": "by its key"} {
+			r := newRig(t, db, "select * from results where sent = 0", "", "update results set sent = 1 where "+where)
+			if err := r.poll(); !errors.Is(err, errNoMatch) || !strings.Contains(r.Alarms()[connector.AlarmUnreadable], want) {
+				t.Errorf("%s: %v", where, err)
 			}
 		}
 	})
