@@ -156,7 +156,7 @@ func TestGroupsGiveRoles(t *testing.T) {
 	if c, roles, err := a.identifyPeer(peer{54321, 1}); err != nil || !slices.Equal(roles, []access.Role{operator}) || c.Actor != "uid:54321" {
 		t.Errorf("a member: %+v, %v", c, err)
 	}
-	for _, p := range []peer{{54321, 54321}, nobody} {
+	for _, p := range []peer{{54321, 54321}, unknownPeer} {
 		_, _, err := a.identifyPeer(p)
 		wantCode(t, err, fault.CodeForbidden)
 	}

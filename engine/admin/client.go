@@ -97,7 +97,8 @@ func (c *Client) do(ctx context.Context, id string, request any) (*http.Response
 	defer res.Body.Close()
 	var f failure
 	if json.NewDecoder(io.LimitReader(res.Body, maxJSON)).Decode(&f) != nil || f.Error == nil {
-		return nil, fault.Errorf(fault.Failed, fault.CodeFailed, "the answer was HTTP %d, and not one of Ebb's", res.StatusCode)
+		return nil, fault.Errorf(fault.Failed, fault.CodeFailed,
+			"the answer was HTTP %d, and not one of Ebb's", res.StatusCode)
 	}
 	return nil, f.Error
 }
@@ -162,7 +163,7 @@ func (c *Client) download(ctx context.Context, id string, request any, w io.Writ
 	return &e
 }
 
-// answerReader tells a broken answer from a broken writer.
+// answerReader describes the errors of reading an answer, so that they differ from those of the caller's writer.
 type answerReader struct {
 	ctx  context.Context
 	body io.Reader

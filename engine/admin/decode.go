@@ -16,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"ebb/engine/fault"
+	"ebb/engine/format"
 	"ebb/engine/receive"
 )
 
@@ -25,8 +26,6 @@ const (
 	maxBulk   = 64 << 20 // an all-or-none send, which the engine holds in memory
 	maxHeader = 255      // an idempotency key or a cursor
 )
-
-const bom = "\xef\xbb\xbf"
 
 // decode fills request from HTTP. It refuses whatever it would otherwise have
 // to ignore (an unknown, repeated or empty value), since a selector that loses
@@ -124,7 +123,7 @@ func (b binding) decodeJSON(x *exchange, request reflect.Value) error {
 	if err != nil {
 		return err
 	}
-	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte(bom)))
+	data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte(format.BOM)))
 	if len(data) == 0 {
 		return nil
 	}
@@ -201,7 +200,7 @@ func (p param) setTexts(request reflect.Value, texts []string) error {
 			return err
 		}
 	}
-	// Id 0 is not a slip of the kind that widens anything: there is just no such message.
+	// An id of 0 in a path cannot widen a selector, so it is answered as a message that does not exist.
 	if p.in == inPath && v.CanUint() {
 		return nil
 	}

@@ -93,7 +93,7 @@ func TestRequestsAsPeopleWriteThem(t *testing.T) {
 		request, body string
 		want          any
 	}{
-		{"POST /api/admin/purge", bom + "{\r\n\"where\": [\"mrn=a=b\"]\r\n}\r\n", purge.PurgeRequest{Selector: search.Selector{Where: search.Where{{Field: "mrn", Value: "a=b"}}}}},
+		{"POST /api/admin/purge", "\ufeff{\r\n\"where\": [\"mrn=a=b\"]\r\n}\r\n", purge.PurgeRequest{Selector: search.Selector{Where: search.Where{{Field: "mrn", Value: "a=b"}}}}},
 		{"POST /api/call/putRecord", `{"channel":"c", "key":"a/b", "record": {"n": 1.10} }`, records.WriteRequest{
 			RecordRequest: records.RecordRequest{Channel: "c", Key: "a/b"}, Body: []byte(`{"n": 1.10}`),
 		}},

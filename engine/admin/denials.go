@@ -29,7 +29,7 @@ type Denials struct {
 	timer   *time.Timer // nil between windows
 	written int
 	counted map[access.Denial]int
-	// flushing keeps a shutdown from passing a flush that the timer began.
+	// flushing makes the Flush at shutdown wait for one that the timer began.
 	flushing sync.Mutex
 }
 

@@ -103,7 +103,7 @@ func (x *exchange) Read(p []byte) (int, error) {
 	n, err := x.request.Body.Read(p)
 	switch {
 	case errors.Is(err, io.EOF):
-		// net/http now watches the connection, and would take a deadline for the client's going.
+		// net/http now reads the connection itself, and would treat a passed deadline as the client disconnecting.
 		x.bodyRead = true
 		_ = x.control.SetReadDeadline(time.Time{})
 	case errors.Is(err, os.ErrDeadlineExceeded):
@@ -215,7 +215,7 @@ func (x *exchange) stream(s access.Stream) error {
 	return nil
 }
 
-// sendError tells the client in whichever way is still open. A write that fails here has nobody to hear of it.
+// sendError tells the client in whichever way is still open. If that write fails, the client has gone.
 func (x *exchange) sendError(e *fault.Error) {
 	x.extendWriteDeadline()
 	switch {

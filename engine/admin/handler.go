@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"ebb/engine/access"
+	"ebb/engine/admin/metrics"
 	"ebb/engine/config"
 	"ebb/engine/fault"
 )
@@ -120,9 +121,20 @@ func serveHealth(x *exchange) error { return x.write(typeText, []byte("ok\n")) }
 
 func serveReady(x *exchange) error {
 	if !x.node.Ready() {
-		return fault.Errorf(fault.Unavailable, fault.CodeNotReady, "the engine is starting, standing by, stopping or unable to write")
+		return fault.Errorf(fault.Unavailable, fault.CodeNotReady,
+			"the engine is starting, standing by, stopping or unable to write")
 	}
 	return x.write(typeText, []byte("ready\n"))
+}
+
+func serveMetrics(x *exchange) error {
+	status, err := x.node.Status(x.ctx, x.caller, access.None{})
+	if err != nil {
+		return err
+	}
+	x.extendWriteDeadline()
+	metrics.Handler(status, x.node.Ready()).ServeHTTP(x.response, x.request)
+	return nil
 }
 
 func noRoute(w http.ResponseWriter, _ *http.Request) {

@@ -49,7 +49,7 @@ func newRigWith(t *testing.T, f *fake, o Options, secure *config.TLS) *rig {
 	must(t, os.MkdirAll(filepath.Join(r.dir, ".ebb"), 0o700))
 	server, err := Listen(r.handler, SocketPath(r.dir), &config.Endpoint{Host: "127.0.0.1", TLS: secure})
 	must(t, err)
-	r.url = "http://" + server.Addr().String()
+	r.url = "http://" + server.port.Addr().String()
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- server.Serve(ctx) }()

@@ -8,16 +8,6 @@ import (
 	"strings"
 
 	"ebb/engine/access"
-	"ebb/engine/fault"
-)
-
-// A scope is how much of the project an operation touches, which decides what a narrowed token may do.
-type scope int
-
-const (
-	wholeProject scope = iota // no narrowed token
-	wholeChannel              // no token that is kept to some tenants
-	perMessage                // any token: the engine narrows each message
 )
 
 // A route is one operation of the API.
@@ -121,19 +111,19 @@ func (r *route) hasTextInURL() bool {
 
 // byBody returns the same operation as a POST that takes all but its headers as the keys of a JSON body.
 func (r *route) byBody() *route {
-	twin := *r
-	twin.method = http.MethodPost
-	twin.path = byBodyPath + r.id
-	twin.params = slices.Clone(r.params)
-	for i, p := range twin.params {
+	post := *r
+	post.method = http.MethodPost
+	post.path = byBodyPath + r.id
+	post.params = slices.Clone(r.params)
+	for i, p := range post.params {
 		if p.in == inBody {
-			twin.params[i].name = "record"
+			post.params[i].name = "record"
 		}
 		if p.in != inHeader {
-			twin.params[i].in = inJSON
+			post.params[i].in = inJSON
 		}
 	}
-	return &twin
+	return &post
 }
 
 func (r *route) isByBody() bool { return strings.HasPrefix(r.path, byBodyPath) }
@@ -164,65 +154,4 @@ func serveOperation(x *exchange) error {
 		return err
 	}
 	return x.answer(result)
-}
-
-// admit refuses a caller whose role or narrowing rules the route out, before the request is read.
-func (r *route) admit(c access.Caller) error {
-	if err := needRole(c, r.roles); err != nil {
-		return err
-	}
-	if !r.scope.allows(c) {
-		return forbidden("this reaches past the channels or tenants that the token is narrowed to").
-			WithHint("use a token that is not narrowed")
-	}
-	return nil
-}
-
-func (s scope) allows(c access.Caller) bool {
-	switch s {
-	case wholeProject:
-		return !c.Narrowed()
-	case wholeChannel:
-		return len(c.Tenants) == 0
-	}
-	return true
-}
-
-// checkRequest refuses a request that the caller may not make, or that makes no sense.
-func checkRequest(c access.Caller, request any) error {
-	if r, ok := request.(roleLimiter); ok && r.Roles() != nil {
-		if err := needRole(c, r.Roles()); err != nil {
-			return err
-		}
-	}
-	if r, ok := request.(channelNamer); ok && r.ChannelName() != "" && !c.SeesChannel(r.ChannelName()) {
-		return forbidden("the token is narrowed to other channels").
-			WithHint("it may use " + strings.Join(c.Channels, ", "))
-	}
-	if r, ok := request.(checker); ok {
-		return r.Check()
-	}
-	return nil
-}
-
-func needRole(c access.Caller, roles []access.Role) error {
-	if c.Role == access.Admin || slices.Contains(roles, c.Role) {
-		return nil
-	}
-	return forbidden("the role %s may not do this", c.Role).WithHint("it needs one of: " + roleNames(roles))
-}
-
-func forbidden(format string, args ...any) *fault.Error {
-	return fault.Errorf(fault.Forbidden, fault.CodeForbidden, format, args...)
-}
-
-// roleNames lists roles, with admin last.
-func roleNames(roles []access.Role) string {
-	var names []string
-	for _, role := range roles {
-		if role != access.Admin {
-			names = append(names, string(role))
-		}
-	}
-	return strings.Join(append(names, string(access.Admin)), ", ")
 }

@@ -41,10 +41,16 @@ func newSchemas() schemas {
 
 // fixedSchemas are for types whose JSON their fields do not show.
 var fixedSchemas = map[reflect.Type]schema{
-	timeType:                                 {Type: "string", Format: "date-time"},
-	reflect.TypeFor[search.Time]():           {Type: "string", Description: "A date, a date and time, or a period ago such as 7d."},
-	reflect.TypeFor[search.Until]():          {Type: "string", Description: "A date, which includes that day, a date and time, or a period ago such as 7d."},
-	reflect.TypeFor[search.Future]():         {Type: "string", Description: "A date, a date and time, or a period from now such as 7d."},
+	timeType: {Type: "string", Format: "date-time"},
+	reflect.TypeFor[search.Time](): {
+		Type: "string", Description: "A date, a date and time, or a period ago such as 7d.",
+	},
+	reflect.TypeFor[search.Until](): {
+		Type: "string", Description: "A date, which includes that day, a date and time, or a period ago such as 7d.",
+	},
+	reflect.TypeFor[search.Future](): {
+		Type: "string", Description: "A date, a date and time, or a period from now such as 7d.",
+	},
 	reflect.TypeFor[search.Match]():          {Type: "string", Description: "FIELD=VALUE."},
 	reflect.TypeFor[channel.ChannelAction](): {Type: "string", Enum: channel.ChannelActions},
 	reflect.TypeFor[[]byte]():                {Type: "string", Format: "byte"},

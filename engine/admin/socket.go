@@ -40,7 +40,9 @@ func viaShortPath[T any](path string, use func(string) (T, error)) (none T, err 
 }
 
 func dialSocket(ctx context.Context, path string) (net.Conn, error) {
-	return viaShortPath(path, func(path string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) })
+	return viaShortPath(path, func(path string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", path)
+	})
 }
 
 // A socket removes its file when it closes.
@@ -49,7 +51,7 @@ type socket struct {
 	close func() error
 }
 
-// listenSocket takes the place of any socket at path: its caller holds the data lock, so that one is dead.
+// listenSocket takes the place of any socket at path: its caller holds the data lock, so no engine is using it.
 func listenSocket(path string, mode fs.FileMode) (net.Listener, error) {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -72,7 +74,7 @@ func listenSocket(path string, mode fs.FileMode) (net.Listener, error) {
 func (s socket) Close() error { return s.close() }
 
 func withPeer(ctx context.Context, conn net.Conn) context.Context {
-	p := nobody
+	p := unknownPeer
 	if raw, err := conn.(*net.UnixConn).SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { p = peerOf(int(fd)) })
 	}

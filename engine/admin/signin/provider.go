@@ -218,6 +218,7 @@ func refused(format string, args ...any) error {
 }
 
 func unreachable(err error) error {
-	return fault.Errorf(fault.Unavailable, "provider-unreachable", "the identity provider gave no usable answer: %.300v", err).
+	return fault.Errorf(fault.Unavailable, "provider-unreachable",
+		"the identity provider gave no usable answer: %.300v", err).
 		WithHint("try again; if it goes on, check the issuer in the project's settings")
 }

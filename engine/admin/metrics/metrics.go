@@ -1,30 +1,26 @@
-package admin
+// Package metrics owns what Prometheus scrapes. It works every metric out from one status, so that the metrics and
+// `ebb status` cannot disagree.
+package metrics
 
 import (
+	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"ebb/engine/access"
 	"ebb/engine/status"
 )
 
-// serveMetrics works everything out from one status, so metrics and `ebb status` cannot disagree.
-func serveMetrics(x *exchange) error {
-	status, err := x.node.Status(x.ctx, x.caller, access.None{})
-	if err != nil {
-		return err
-	}
+// Handler serves the metrics of a status, and those of this process.
+func Handler(st status.StatusResult, ready bool) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{Namespace: "ebb"}),
-		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { samples(out).status(status, x.node.Ready()) }),
+		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { samples(out).status(st, ready) }),
 	)
-	x.extendWriteDeadline()
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(x.response, x.request)
-	return nil
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
 type samples chan<- prometheus.Metric
@@ -76,8 +72,10 @@ func (s samples) status(st status.StatusResult, ready bool) {
 	s.gauge("alarms", "Standing alarms.", float64(len(st.Alarms)), nil)
 	r := st.Retention
 	s.gauge("retention_last_sweep_timestamp_seconds", "When the last sweep ran, or 0.", timestamp(r.LastSweep), nil)
-	s.gauge("retention_last_good_sweep_timestamp_seconds", "When the last sweep with no error ran, or 0.", timestamp(r.LastGoodSweep), nil)
-	s.gauge("retention_oldest_overdue_seconds", "How long the longest overdue item has been due.", age(r.OldestOverdue, st.Now), nil)
+	s.gauge("retention_last_good_sweep_timestamp_seconds", "When the last sweep with no error ran, or 0.",
+		timestamp(r.LastGoodSweep), nil)
+	s.gauge("retention_oldest_overdue_seconds", "How long the longest overdue item has been due.",
+		age(r.OldestOverdue, st.Now), nil)
 	s.gauge("holds", "Holds in force.", float64(st.Holds), nil)
 	s.counter("audit_entries_total", "Audit entries ever written.", st.Audit, nil)
 	s.gauge("disk_used_bytes", "The size of the data folder.", float64(st.Disk.Used), nil)

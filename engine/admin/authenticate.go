@@ -20,7 +20,7 @@ import (
 	"ebb/engine/fault"
 )
 
-// authenticator is who may call, until the configuration changes.
+// An authenticator identifies callers under one version of the settings.
 type authenticator struct {
 	settings config.Admin
 	digests  [][sha256.Size]byte // of settings.Tokens, so that comparing does not show a length either
@@ -63,8 +63,8 @@ type peer struct{ uid, gid int }
 
 type peerKey struct{}
 
-// nobody stands for a peer that the kernel would not name.
-var nobody = peer{-1, -1}
+// unknownPeer stands for a peer whose user the kernel did not report.
+var unknownPeer = peer{-1, -1}
 
 // UnknownActor is the actor of a login that was refused.
 const UnknownActor = "unknown"
@@ -146,16 +146,6 @@ func (a *authenticator) identifyPeer(p peer) (access.Caller, []access.Role, erro
 			WithHint("run as the engine's user, or name one of this user's groups under admin.groups")
 	}
 	return c, roles, nil
-}
-
-// bestRole lets a user who is in several groups do what any of them may.
-func bestRole(roles []access.Role, route *route) access.Role {
-	for _, role := range everyRole {
-		if slices.Contains(roles, role) && needRole(access.Caller{Role: role}, route.roles) == nil {
-			return role
-		}
-	}
-	return slices.Min(roles)
 }
 
 func peerName(r *http.Request) string {
