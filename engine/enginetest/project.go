@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,6 +19,7 @@ import (
 
 	"ebb/engine"
 	"ebb/engine/admin"
+	"ebb/engine/connection/servertest"
 	"ebb/engine/query"
 	"ebb/engine/receive"
 	"ebb/engine/search"
@@ -196,11 +196,7 @@ func ADT(n int, tenant, mrn string) string {
 const ADTFields = "fields: { mrn: PID.3.1, facility: MSH.4.1 }\nindex: [mrn]\ntenant: facility\n"
 
 // FreePort returns a loopback port that was free a moment ago.
-func FreePort() int {
-	listener := Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
-}
+func FreePort() int { return servertest.FreePort() }
 
 // Buffer is a bytes.Buffer that is safe for concurrent use.
 type Buffer struct {

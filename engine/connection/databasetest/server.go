@@ -6,34 +6,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
-	"os/exec"
 	"os/user"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"ebb/engine/connection/database"
+	"ebb/engine/connection/servertest"
 )
 
 // Password is that of the user "ebb" on every server. No log, error or audit entry may hold it.
-const Password = "made-up-Secret-4711"
+const Password = servertest.Secret
 
 // Server is a database server that a test started.
 type Server struct {
+	servertest.Process
 	Dialect database.Dialect
-	Port    int
-
-	dir     string
-	command []string
-	owner   *syscall.Credential // nil unless the test runs as root, which the servers refuse to
-	process *os.Process
-	ended   chan struct{}
 }
 
 var shared struct {
@@ -70,44 +61,35 @@ func NewServer(t testing.TB, dialect database.Dialect, options ...string) *Serve
 	return s
 }
 
-func program(t testing.TB, name string) string {
-	t.Helper()
-	installed, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + name) // the pattern is sound
-	for _, candidate := range append(installed, name, "/usr/sbin/"+name) {
-		if path, err := exec.LookPath(candidate); err == nil {
-			return path
-		}
-	}
-	t.Skipf("%s is not installed", name)
-	return ""
-}
-
 func startServer(t testing.TB, dialect database.Dialect, options ...string) *Server {
 	t.Helper()
-	s := &Server{Dialect: dialect, Port: freePort(t)}
+	s := &Server{Dialect: dialect}
+	s.Port = servertest.FreePort()
+	s.Ready = func() error { return s.settings("").Try(context.Background()) }
 	port := strconv.Itoa(s.Port)
 	var install []string
 	if dialect == database.Postgres {
-		install = []string{program(t, "initdb"), "-D", "data", "-U", "ebb", "--pwfile=password", "-A", "md5", "-E", "UTF8", "--locale=C", "--no-sync"}
-		s.command = []string{
-			program(t, "postgres"), "-D", "data", "-p", port, "-h", "127.0.0.1", "-k", "", "-F",
+		s.Crash = syscall.SIGQUIT // SIGKILL would leave its sessions running
+		install = []string{servertest.Program(t, "initdb"), "-D", "data", "-U", "ebb", "--pwfile=password", "-A", "md5", "-E", "UTF8", "--locale=C", "--no-sync"}
+		s.Command = []string{
+			servertest.Program(t, "postgres"), "-D", "data", "-p", port, "-h", "127.0.0.1", "-k", "", "-F",
 			"--shared-buffers=64MB", "--max-prepared-transactions=4", "--max-connections=300", "--timezone=America/Chicago",
 		}
 	} else {
-		install = []string{program(t, "mariadb-install-db"), "--no-defaults", "--skip-test-db", "--innodb-log-file-size=32M", "--debug-no-sync"}
-		s.command = []string{
-			program(t, "mariadbd"), "--no-defaults", "--port=" + port, "--bind-address=127.0.0.1", "--skip-name-resolve",
+		install = []string{servertest.Program(t, "mariadb-install-db"), "--no-defaults", "--skip-test-db", "--innodb-log-file-size=32M", "--debug-no-sync"}
+		s.Command = []string{
+			servertest.Program(t, "mariadbd"), "--no-defaults", "--port=" + port, "--bind-address=127.0.0.1", "--skip-name-resolve",
 			"--innodb-log-file-size=32M", "--innodb-flush-log-at-trx-commit=2", "--debug-no-sync",
 			"--character-set-server=utf8mb4", "--default-time-zone=-06:00", "--max-connections=300",
 		}
 	}
 	must(t, s.makeFolder())
 	if dialect == database.MySQL {
-		s.command = append(s.command, "--datadir="+s.dir+"/data", "--socket="+s.dir+"/socket", "--init-file="+s.dir+"/init.sql", "--tmpdir="+s.dir)
-		install = append(install, "--datadir="+s.dir+"/data", "--tmpdir="+s.dir)
+		s.Command = append(s.Command, "--datadir="+s.Dir+"/data", "--socket="+s.Dir+"/socket", "--init-file="+s.Dir+"/init.sql", "--tmpdir="+s.Dir)
+		install = append(install, "--datadir="+s.Dir+"/data", "--tmpdir="+s.Dir)
 	}
-	s.command = append(s.command, options...)
-	if out, err := s.run(install).CombinedOutput(); err != nil {
+	s.Command = append(s.Command, options...)
+	if out, err := s.Cmd(install).CombinedOutput(); err != nil {
 		s.remove()
 		t.Fatalf("%s: %v\n%s", install[0], err, out)
 	}
@@ -122,71 +104,36 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func freePort(t testing.TB) int {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
-}
-
 func (s *Server) makeFolder() (err error) {
-	if s.dir, err = os.MkdirTemp("", "ebb-database-"); err != nil {
+	if s.Dir, err = os.MkdirTemp("", "ebb-database-"); err != nil {
 		return err
 	}
 	grant := "create user if not exists ebb@'127.0.0.1' identified by '" + Password + "';\n" +
 		"grant all on *.* to ebb@'127.0.0.1' with grant option;\n"
 	err = errors.Join(
-		os.WriteFile(filepath.Join(s.dir, "password"), []byte(Password), 0o644),
-		os.WriteFile(filepath.Join(s.dir, "init.sql"), []byte(grant), 0o644),
+		os.WriteFile(filepath.Join(s.Dir, "password"), []byte(Password), 0o644),
+		os.WriteFile(filepath.Join(s.Dir, "init.sql"), []byte(grant), 0o644),
 	)
 	if err != nil || os.Getuid() != 0 {
 		return err
 	}
+	// The servers refuse to run as root.
 	nobody, err := user.Lookup("nobody")
 	if err != nil {
 		return err
 	}
 	uid, _ := strconv.Atoi(nobody.Uid) // they are numbers on every system that has a root
 	gid, _ := strconv.Atoi(nobody.Gid)
-	s.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
-	return os.Chown(s.dir, uid, gid)
-}
-
-func (s *Server) run(line []string) *exec.Cmd {
-	cmd := exec.Command(line[0], line[1:]...)
-	cmd.Dir = s.dir
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.owner}
-	return cmd
+	s.Owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	return os.Chown(s.Dir, uid, gid)
 }
 
 // Start starts the server on its data, and returns once it takes clients.
 func (s *Server) Start(t testing.TB) {
 	t.Helper()
-	log, err := os.Create(filepath.Join(s.dir, "log"))
-	must(t, err)
-	defer log.Close()
-	cmd := s.run(s.command)
-	cmd.Stdout, cmd.Stderr = log, log
-	endWithParent(cmd.SysProcAttr, s.killSignal())
-	started, ended := make(chan error), make(chan struct{})
-	go func() {
-		// The system takes the thread that started a process for its parent.
-		runtime.LockOSThread()
-		defer close(ended)
-		started <- cmd.Start()
-		_ = cmd.Wait() // a kill ends it
-	}()
-	must(t, <-started)
-	s.process, s.ended = cmd.Process, ended
-	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		if err = s.settings("").Try(context.Background()); err == nil {
-			return
-		}
-		if s.process.Signal(syscall.Signal(0)) != nil || time.Now().After(deadline) {
-			said, _ := os.ReadFile(log.Name()) // only to explain the failure
-			s.remove()
-			t.Fatalf("the %s server did not start: %v\n%s", s.Dialect, err, said)
-		}
+	if err := s.Launch(); err != nil {
+		s.remove()
+		t.Fatal(err)
 	}
 }
 
@@ -194,38 +141,22 @@ func (s *Server) Start(t testing.TB) {
 func (s *Server) UseTLS(t testing.TB, certificate, key []byte) {
 	t.Helper()
 	s.Kill()
-	path := filepath.Join(s.dir, "tls.pem")
+	path := filepath.Join(s.Dir, "tls.pem")
 	must(t, os.WriteFile(path, append(certificate, key...), 0o600))
-	if s.owner != nil {
-		must(t, os.Chown(path, int(s.owner.Uid), int(s.owner.Gid)))
+	if s.Owner != nil {
+		must(t, os.Chown(path, int(s.Owner.Uid), int(s.Owner.Gid)))
 	}
 	if s.Dialect == database.Postgres {
-		s.command = append(s.command, "-l", "--ssl-cert-file="+path, "--ssl-key-file="+path)
+		s.Command = append(s.Command, "-l", "--ssl-cert-file="+path, "--ssl-key-file="+path)
 	} else {
-		s.command = append(s.command, "--ssl-cert="+path, "--ssl-key="+path)
+		s.Command = append(s.Command, "--ssl-cert="+path, "--ssl-key="+path)
 	}
 	s.Start(t)
 }
 
-// killSignal ends every process of the server at once. SIGKILL would leave PostgreSQL's sessions running.
-func (s *Server) killSignal() syscall.Signal {
-	if s.Dialect == database.Postgres {
-		return syscall.SIGQUIT
-	}
-	return syscall.SIGKILL
-}
-
-// Kill ends the server as a crash would: its next Start has to recover.
-func (s *Server) Kill() {
-	if s.process != nil {
-		_ = s.process.Signal(s.killSignal()) // it may have ended
-		<-s.ended
-	}
-}
-
 func (s *Server) remove() {
 	s.Kill()
-	_ = os.RemoveAll(s.dir) // it is in the temporary folder
+	_ = os.RemoveAll(s.Dir) // it is in the temporary folder
 }
 
 // settings reach the named database, or with "" one that every server has.

@@ -1,8 +1,9 @@
-// Package servertest owns the real file, mail and key servers that tests start on loopback. A test that needs one
-// which is not installed is skipped.
+// Package servertest owns the starting and killing of real servers on loopback, and the file, mail and key servers
+// that tests use. A test that needs one which is not installed is skipped.
 package servertest
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/http"
@@ -15,34 +16,53 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"ebb/eventlog/wait"
 )
 
 // Secret is the password, or the secret key, on every server. No log, error or audit entry may hold it.
 const Secret = "made-up-Secret-4711"
 
-// Process is a server that one test has to itself.
+// Process is a server on loopback.
 type Process struct {
-	Port int
-	Dir  string
+	Port    int
+	Dir     string
+	Command []string
+	Env     []string
+	// Ready returns nil once the server takes clients.
+	Ready func() error
+	// Owner is nil for the test's own user.
+	Owner *syscall.Credential
+	// Crash, if set, is the signal by which the server ends all of its processes at once.
+	Crash syscall.Signal
 
-	t       testing.TB
-	command []string
-	env     []string
-	ready   func() error
-	pid     int
-	ended   chan struct{}
+	pid   int
+	ended chan struct{}
 }
 
-func newProcess(t testing.TB) *Process {
-	p := &Process{t: t, Port: freePort(t), Dir: t.TempDir()}
+// ownProcess is a Process that one test has to itself.
+type ownProcess struct {
+	*Process
+	t testing.TB
+}
+
+func newProcess(t testing.TB) ownProcess {
+	p := &Process{Port: FreePort(), Dir: t.TempDir()}
 	t.Cleanup(p.Kill)
-	return p
+	return ownProcess{p, t}
+}
+
+// Start starts the server on its data, and returns once it takes clients.
+func (p ownProcess) Start() {
+	p.t.Helper()
+	must(p.t, p.Launch())
 }
 
 // Program returns the path of a program, or skips the test.
 func Program(t testing.TB, name string) string {
 	t.Helper()
-	for _, candidate := range []string{name, "/usr/sbin/" + name} {
+	postgres, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + name) // the pattern is sound
+	for _, candidate := range append(postgres, name, "/usr/sbin/"+name) {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path
 		}
@@ -58,9 +78,12 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func freePort(t testing.TB) int {
+// FreePort returns a port that nothing listens on.
+func FreePort() int {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	if err != nil {
+		panic(err)
+	}
 	defer listener.Close()
 	return listener.Addr().(*net.TCPAddr).Port
 }
@@ -68,17 +91,25 @@ func freePort(t testing.TB) int {
 // Address is where the server listens.
 func (p *Process) Address() string { return fmt.Sprint("127.0.0.1:", p.Port) }
 
-// Start starts the server on its data, and returns once it takes clients.
-func (p *Process) Start() {
-	p.t.Helper()
+// Cmd returns a command that runs as the server does: in its folder, and as its user.
+func (p *Process) Cmd(line []string) *exec.Cmd {
+	cmd := exec.Command(line[0], line[1:]...)
+	cmd.Dir = p.Dir
+	cmd.Env = append([]string{"HOME=" + p.Dir, "PATH=" + os.Getenv("PATH")}, p.Env...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: p.Owner}
+	endWithParent(cmd.SysProcAttr, cmp.Or(p.Crash, syscall.SIGKILL))
+	return cmd
+}
+
+// Launch starts the server on its data, and returns once it is Ready.
+func (p *Process) Launch() error {
 	log, err := os.Create(filepath.Join(p.Dir, "log"))
-	must(p.t, err)
+	if err != nil {
+		return err
+	}
 	defer log.Close()
-	cmd := exec.Command(p.command[0], p.command[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = p.Dir, log, log
-	cmd.Env = append([]string{"HOME=" + p.Dir, "PATH=" + os.Getenv("PATH")}, p.env...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{}
-	endWithParent(cmd.SysProcAttr, syscall.SIGKILL)
+	cmd := p.Cmd(p.Command)
+	cmd.Stdout, cmd.Stderr = log, log
 	started, ended := make(chan error), make(chan struct{})
 	go func() {
 		// The system takes the thread that started a process for its parent.
@@ -87,27 +118,33 @@ func (p *Process) Start() {
 		started <- cmd.Start()
 		_ = cmd.Wait() // a kill ends it
 	}()
-	must(p.t, <-started)
+	if err := <-started; err != nil {
+		return err
+	}
 	p.pid, p.ended = cmd.Process.Pid, ended
 	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		if err = p.ready(); err == nil {
-			return
+		if err = p.Ready(); err == nil {
+			return nil
 		}
-		if cmd.Process.Signal(syscall.Signal(0)) != nil || time.Now().After(deadline) {
+		if wait.Closed(ended) || time.Now().After(deadline) {
+			p.Kill()
 			said, _ := os.ReadFile(log.Name()) // only to explain the failure
-			p.t.Fatalf("%s did not start: %v\n%s", p.command[0], err, said)
+			return fmt.Errorf("%s did not start: %w\n%s", p.Command[0], err, said)
 		}
 	}
 }
 
 // Kill ends the server and the processes that it has started, as a crash would.
 func (p *Process) Kill() {
-	if p.pid == 0 {
+	switch {
+	case p.ended == nil || wait.Closed(p.ended):
 		return
+	case p.Crash != 0:
+		_ = syscall.Kill(p.pid, p.Crash) // it may have just ended
+	default:
+		killFamily(p.pid)
 	}
-	killFamily(p.pid)
 	<-p.ended
-	p.pid = 0
 }
 
 // killFamily stops each process before it looks for its children, so that none is started meanwhile.

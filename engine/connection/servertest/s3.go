@@ -15,7 +15,7 @@ import (
 
 // S3 is a MinIO server.
 type S3 struct {
-	*Process
+	ownProcess
 	Client *minio.Client
 }
 
@@ -23,13 +23,13 @@ type S3 struct {
 func NewS3(t testing.TB) *S3 {
 	t.Helper()
 	program := Program(t, "minio")
-	s := &S3{Process: newProcess(t)}
-	s.command = []string{program, "server", "--quiet", "--address", s.Address(), "data"}
-	s.env = []string{"MINIO_ROOT_USER=ebb", "MINIO_ROOT_PASSWORD=" + Secret, "MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CI_CD=on"}
+	s := &S3{ownProcess: newProcess(t)}
+	s.Command = []string{program, "server", "--quiet", "--address", s.Address(), "data"}
+	s.Env = []string{"MINIO_ROOT_USER=ebb", "MINIO_ROOT_PASSWORD=" + Secret, "MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CI_CD=on"}
 	var err error
 	s.Client, err = minio.New(s.Address(), &minio.Options{Creds: credentials.NewStaticV4("ebb", Secret, ""), Region: "us-east-1", MaxRetries: 1})
 	must(t, err)
-	s.ready = func() error {
+	s.Ready = func() error {
 		if err := answers("http://" + s.Address() + "/minio/health/cluster")(); err != nil {
 			return err
 		}

@@ -18,7 +18,7 @@ import (
 
 // SFTP is an OpenSSH server that lets in the test's own user, by a key, to this machine's files.
 type SFTP struct {
-	*Process
+	ownProcess
 	User    string
 	Key     string // the path of the user's private key
 	HostKey string
@@ -30,22 +30,22 @@ func NewSFTP(t testing.TB) *SFTP {
 	program := Program(t, "sshd")
 	me, err := user.Current()
 	must(t, err)
-	s := &SFTP{Process: newProcess(t), User: me.Username}
+	s := &SFTP{ownProcess: newProcess(t), User: me.Username}
 	s.Key = filepath.Join(s.Dir, "user")
 	s.HostKey = WriteKey(t, filepath.Join(s.Dir, "host"))
 	must(t, os.WriteFile(filepath.Join(s.Dir, "authorized"), []byte(WriteKey(t, s.Key)+"\n"), 0o600))
 	if os.Getuid() == 0 {
 		_ = os.Mkdir("/run/sshd", 0o755) // as root it needs the empty folder that its service makes
 	}
-	s.command = []string{program, "-D", "-e", "-f", "/dev/null", "-h", filepath.Join(s.Dir, "host")}
+	s.Command = []string{program, "-D", "-e", "-f", "/dev/null", "-h", filepath.Join(s.Dir, "host")}
 	for _, option := range []string{
 		"ListenAddress " + s.Address(), "AuthorizedKeysFile " + filepath.Join(s.Dir, "authorized"), "StrictModes no",
 		"PidFile none", "UsePAM no", "PasswordAuthentication no", "KbdInteractiveAuthentication no",
 		"Subsystem sftp internal-sftp", "ForceCommand internal-sftp", "DisableForwarding yes",
 	} {
-		s.command = append(s.command, "-o", option)
+		s.Command = append(s.Command, "-o", option)
 	}
-	s.ready = func() error { return s.Settings().Try(t.Context()) }
+	s.Ready = func() error { return s.Settings().Try(t.Context()) }
 	s.Start()
 	return s
 }

@@ -16,7 +16,7 @@ import (
 
 // SMTP is a Mailpit server that wants a login, and takes mail only for example.org.
 type SMTP struct {
-	*Process
+	ownProcess
 	api     string
 	fetched map[string]string
 }
@@ -25,17 +25,17 @@ type SMTP struct {
 func NewSMTP(t testing.TB, options ...string) *SMTP {
 	t.Helper()
 	program := Program(t, "mailpit")
-	api := fmt.Sprint("127.0.0.1:", freePort(t))
-	s := &SMTP{Process: newProcess(t), api: "http://" + api, fetched: map[string]string{}}
-	s.command = append([]string{
+	api := fmt.Sprint("127.0.0.1:", FreePort())
+	s := &SMTP{ownProcess: newProcess(t), api: "http://" + api, fetched: map[string]string{}}
+	s.Command = append([]string{
 		program, "--smtp", s.Address(), "--listen", api, "--database", "mail.db", "--max", "0", "--disable-version-check",
 		"--smtp-disable-rdns", "--smtp-allowed-recipients", `@example\.org$`,
 	}, options...)
 	if len(options) == 0 {
-		s.command = append(s.command, "--smtp-auth-allow-insecure")
+		s.Command = append(s.Command, "--smtp-auth-allow-insecure")
 	}
-	s.env = []string{"MP_SMTP_AUTH=ebb:" + Secret}
-	s.ready = func() error {
+	s.Env = []string{"MP_SMTP_AUTH=ebb:" + Secret}
+	s.Ready = func() error {
 		conn, err := net.Dial("tcp", s.Address())
 		if err != nil {
 			return err

@@ -8,7 +8,7 @@ import (
 
 // Vault is a Vault server in development mode, which keeps its secrets in memory.
 type Vault struct {
-	*Process
+	ownProcess
 	// Env is what the vault command needs in order to reach it.
 	Env []string
 }
@@ -17,10 +17,10 @@ type Vault struct {
 func NewVault(t testing.TB) *Vault {
 	t.Helper()
 	program := Program(t, "vault")
-	v := &Vault{Process: newProcess(t)}
-	v.command = []string{program, "server", "-dev", "-dev-no-store-token", "-dev-listen-address=" + v.Address(), "-dev-root-token-id=" + Secret}
+	v := &Vault{ownProcess: newProcess(t)}
+	v.Command = []string{program, "server", "-dev", "-dev-no-store-token", "-dev-listen-address=" + v.Address(), "-dev-root-token-id=" + Secret}
 	v.Env = []string{"VAULT_ADDR=http://" + v.Address(), "VAULT_TOKEN=" + Secret, "VAULT_MAX_RETRIES=0"}
-	v.ready = func() error {
+	v.Ready = func() error {
 		if err := answers("http://" + v.Address() + "/v1/sys/health")(); err != nil {
 			return err
 		}
@@ -32,7 +32,7 @@ func NewVault(t testing.TB) *Vault {
 
 // Put stores a NAME=VALUE pair.
 func (v *Vault) Put(path, pair string) error {
-	cmd := exec.Command(v.command[0], "kv", "put", path, pair)
+	cmd := exec.Command(v.Command[0], "kv", "put", path, pair)
 	cmd.Env = append(os.Environ(), v.Env...)
 	return cmd.Run()
 }

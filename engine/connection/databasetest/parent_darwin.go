@@ -1,6 +1,0 @@
-package databasetest
-
-import "syscall"
-
-// endWithParent does nothing, since macOS has no such setting.
-func endWithParent(*syscall.SysProcAttr, syscall.Signal) {}

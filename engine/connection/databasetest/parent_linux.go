@@ -1,8 +1,0 @@
-package databasetest
-
-import "syscall"
-
-// endWithParent keeps a test that panics or times out from leaving its server running.
-func endWithParent(attributes *syscall.SysProcAttr, signal syscall.Signal) {
-	attributes.Pdeathsig = signal
-}
