@@ -50,6 +50,17 @@ func (s *Set) RaiseFor(code, channel, destination, message string) {
 // Clear ends an alarm, if it stands.
 func (s *Set) Clear(code, channel string) { s.Raise(code, channel, "") }
 
+// Withdraw ends an alarm whose source or destination was closed. Nobody has seen its cause mended.
+func (s *Set) Withdraw(code, channel, destination string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := subject{code, channel, destination}
+	if _, stands := s.standing[key]; stands {
+		delete(s.standing, key)
+		s.Logger.Info("alarm withdrawn", "code", code, "channel", channel, "cause", "what raised it is no longer running")
+	}
+}
+
 // List returns the alarms that stand, in no order.
 func (s *Set) List() []Alarm {
 	s.mu.Lock()

@@ -161,10 +161,10 @@ func (c *Channel) closeSource(halt bool) {
 	c.source = nil
 	c.open.Store(nil)
 	if !c.set.Ready() {
-		return // the engine is stopping, and the log must not say that they were mended
+		return // the engine is stopping, and nobody must be told that they have ended
 	}
 	for _, code := range connector.SourceAlarms {
-		c.alarm(code, "") // the next source raises those that still hold
+		c.set.Alarms.Withdraw(code, c.Name, "") // the next source raises those that still hold
 	}
 }
 

@@ -121,10 +121,13 @@ func (c *Channel) apply(bound connector.Source) error {
 	}
 	err := c.convergeOn(c.State(), r, bound)
 	c.incomplete.Store(err != nil)
-	if err != nil {
+	switch state := c.State(); {
+	case err != nil:
 		c.alarm(alarm.SourceDown, "the channel cannot start: "+err.Error())
-	} else {
+	case state == Running || state == Paused:
 		c.alarm(alarm.SourceDown, "")
+	default:
+		c.set.Alarms.Withdraw(alarm.SourceDown, c.Name, "")
 	}
 	return err
 }

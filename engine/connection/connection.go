@@ -4,6 +4,7 @@ package connection
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -144,6 +145,23 @@ func tryArchives(ctx context.Context, store archive.Versioned) error {
 	return err
 }
 
+// tryFolder looks for one file in an item of `folders`. A wrong name looks the same as an empty folder.
+func tryFolder(ctx context.Context, f config.Folder) error {
+	server, err := f.Remote.(filesystem.Remote).Open()
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	found := errors.New("a file is there")
+	switch err := server.Walk(ctx, f.Dir, func(filesystem.Info) error { return found }); {
+	case err == nil:
+		return Warning(f.Dir + " is missing or has no files; check its name")
+	case !errors.Is(err, found):
+		return err
+	}
+	return nil
+}
+
 // Trial is one finding of `ebb validate --connect`.
 type Trial struct {
 	Name string `json:"name"`
@@ -154,6 +172,11 @@ type Trial struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
+// Warning is the error of a trial that passes, though something looks wrong.
+type Warning string
+
+func (w Warning) Error() string { return string(w) }
+
 const trialTimeout = 15 * time.Second
 
 // Try runs one trial, within a time limit.
@@ -161,8 +184,12 @@ func Try(ctx context.Context, name, kind string, try func(context.Context) error
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
 	trial := Trial{Name: name, Kind: kind, OK: true}
-	if err := try(ctx); err != nil {
-		trial.OK, trial.Error = false, strings.TrimPrefix(err.Error(), "connection "+name+": ")
+	err := try(ctx)
+	if warning, ok := errors.AsType[Warning](err); ok {
+		trial.Warnings = []string{string(warning)}
+	} else if err != nil {
+		trial.OK = false
+		trial.Error = strings.TrimPrefix(err.Error(), "connection "+name+": ")
 	}
 	return trial
 }
@@ -181,6 +208,9 @@ func TryAll(ctx context.Context, p *config.Project) []Trial {
 	}
 	if store, ok := ArchiveStore(p).(archive.Versioned); ok {
 		trials = append(trials, Try(ctx, store.Locate(""), "archive", func(ctx context.Context) error { return tryArchives(ctx, store) }))
+	}
+	for _, f := range p.RemoteFolders {
+		trials = append(trials, Try(ctx, f.Name, "folder", func(ctx context.Context) error { return tryFolder(ctx, f) }))
 	}
 	for _, c := range p.Channels {
 		if c.Source != nil {

@@ -173,3 +173,89 @@ func TestEachDestinationHasItsOwnAlarm(t *testing.T) {
 	first.Start()
 	await("b")
 }
+
+func TestAnOutageIsNotClearedByAStop(t *testing.T) {
+	t.Parallel()
+	ebb := enginetest.Build(t)
+	mail, partner := servertest.NewSMTP(t), servertest.NewSFTP(t)
+	mail.Kill()
+	partner.Kill()
+	p := enginetest.New(t,
+		fmt.Sprintf("connections: { mail: %s, partner: %s, app: { sqlite: { file: ./missing.db } } }", mail.YAML(), partner.YAML()),
+		"adt", `format: hl7
+source: { file: { connection: partner, dir: /out } }
+destinations:
+  - { name: mail, smtp: { connection: mail, to: [lab@example.org] } }
+  - { name: copy, file: { connection: partner, dir: /in } }
+  - { name: rows, sql: { connection: app, statement: "insert into visits values (:id)" } }`)
+	p.Write("one.hl7", enginetest.ADT(1, "north", "M1"))
+	running := ebb.Start(t, p.Dir)
+	ebb.Must(t, p.Dir, "send", "adt", "one.hl7")
+	await := func(destinations, sources int) {
+		connectortest.Eventually(t, fmt.Sprint(destinations+sources, " alarms"), func() bool {
+			status := ebb.Run(t, p.Dir, "status", "--json").Stdout
+			return strings.Count(status, connector.AlarmUndeliverable) == destinations && strings.Count(status, connector.AlarmUnreadable) == sources
+		})
+	}
+	await(3, 1)
+	ebb.Must(t, p.Dir, "channel", "pause", "adt", "--destination", "mail")
+	await(2, 1)
+	ebb.Must(t, p.Dir, "channel", "stop", "adt")
+	await(0, 0)
+	ebb.Must(t, p.Dir, "channel", "resume", "adt", "--destination", "mail")
+	ebb.Must(t, p.Dir, "channel", "resume", "adt")
+	await(3, 1)
+	running.Stop()
+	if log := running.Log.String(); strings.Contains(log, "alarm cleared") || !strings.Contains(log, "alarm withdrawn") {
+		t.Errorf("nothing was mended, and the log is:\n%s", log)
+	}
+}
+
+func TestAMistypedFolderOnAServerIsReported(t *testing.T) {
+	t.Parallel()
+	ebb, partner, dir := enginetest.Build(t), servertest.NewSFTP(t), t.TempDir()
+	p := enginetest.New(t,
+		fmt.Sprintf("connections: { partner: %s }\nfolders: [{ name: scans, connection: partner, dir: %s/scnas, after: 1d }]", partner.YAML(), dir),
+		"adt", fmt.Sprintf(`format: hl7
+source: { file: { connection: partner, dir: %[1]s/uot, every: 20ms } }
+destinations: [{ file: { connection: partner, dir: %[1]s/ni } }]`, dir))
+	result := ebb.Run(t, p.Dir, "validate", "--connect")
+	has(t, result.Stdout, "uot: the server has no such folder", "ni does not exist, so Ebb will make it", "scnas is missing")
+	p.Start()
+	alarmed := func() bool {
+		return strings.Contains(fmt.Sprint(enginetest.Must(p.Status(t.Context())).Alarms), "no such folder")
+	}
+	connectortest.Eventually(t, "an alarm", alarmed)
+	if err := os.Mkdir(dir+"/uot", 0o700); err != nil || result.Exit != 1 {
+		t.Fatalf("validate gave exit %d; %v", result.Exit, err)
+	}
+	connectortest.Eventually(t, "the alarm's end", func() bool { return !alarmed() })
+	ebb.Must(t, p.Dir, "validate", "--connect")
+}
+
+func TestASourceLeavesNoVersionOrTheReceiptSaysSo(t *testing.T) {
+	t.Parallel()
+	ebb, server := enginetest.Build(t), servertest.NewS3(t)
+	for name, left := range map[string][]string{"removed": {"in/b.txt", "in/b.txt"}, "kept": {"in/b.txt", "in/b.txt", "in/processed/a.hl7"}} {
+		bucket := server.NewBucket(name, servertest.Lockable)
+		p := enginetest.New(t, "connections: { media: "+bucket.YAML()+" }", "adt", enginetest.ADTFields+
+			fmt.Sprintf(`source: { file: { connection: media, dir: in/, pattern: "*.hl7", minAge: 0s, keepProcessed: %t } }`, name == "kept"))
+		for _, key := range []string{"in/a.hl7", "in/a.hl7", "in/b.txt", "in/b.txt"} {
+			bucket.Put(key, enginetest.ADT(1, "north", "M1"))
+		}
+		ebb.Must(t, p.Dir, "start", "--once")
+		if keys := bucket.Versions(""); !slices.Equal(keys, left) {
+			t.Errorf("%s: the bucket has %q", name, keys)
+		}
+		ebb.Must(t, p.Dir, "purge", "--where", "mrn=M1", "--reason", "asked", "--yes")
+
+		bucket.Put("in/locked.hl7", enginetest.ADT(2, "north", "M2"))
+		bucket.Lock("in/locked.hl7", true)
+		ebb.Must(t, p.Dir, "start", "--once")
+		result := ebb.Run(t, p.Dir, "purge", "--where", "mrn=M2", "--reason", "asked", "--yes", "--json")
+		has(t, result.Stdout, "adt/versions", "keeps old versions")
+		if result.Exit == 0 {
+			t.Errorf("%s: the purge is complete, and the bucket has %q", name, bucket.Versions(""))
+		}
+	}
+}

@@ -12,7 +12,7 @@ func (o *Outage) Raise(cause error) {
 	o.raised = true
 }
 
-// End clears the alarm, if this destination raised it.
+// End clears the alarm, if this destination raised it. Call it only once the server has answered.
 func (o *Outage) End() {
 	if o.raised {
 		o.Options.Alarm(AlarmUndeliverable, "")

@@ -69,8 +69,8 @@ func (o *Outbox) directDestination(settings config.Destination) (destination con
 func (o *Outbox) CloseDirect() {
 	o.sending.Lock()
 	defer o.sending.Unlock()
-	for _, destination := range o.direct {
-		_ = destination.Close()
+	for name, destination := range o.direct {
+		o.closeDestination(name, destination)
 	}
 	clear(o.direct)
 }

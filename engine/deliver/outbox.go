@@ -131,12 +131,18 @@ func (o *Outbox) openDestination(settings config.Destination, revise func(connec
 	return destination, nil
 }
 
+// closeDestination withdraws the alarm of a server that is down, since nothing is left to see it come back.
+func (o *Outbox) closeDestination(name string, destination connector.Destination) {
+	_ = destination.Close() // it has raised an alarm for anything that it could not finish
+	o.Alarms.Withdraw(connector.AlarmUndeliverable, o.name, name)
+}
+
 // RecoverStages publishes or removes the files that a stop left staged.
 func (o *Outbox) RecoverStages() {
 	for _, settings := range o.channel.Settings().Destinations {
 		if settings.Stages {
 			if destination, err := o.openDestination(settings, nil); err == nil {
-				_ = destination.Close()
+				o.closeDestination(settings.Name, destination)
 			}
 		}
 	}

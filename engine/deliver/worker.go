@@ -81,7 +81,7 @@ func (o *Outbox) StartWorker(settings config.Destination, last <-chan struct{}) 
 		defer halt()
 		w.run(working, sending)
 		if w.destination != nil {
-			_ = w.destination.Close() // it has raised an alarm for anything that it could not finish
+			o.closeDestination(settings.Name, w.destination)
 		}
 		for d := range w.provisional {
 			w.endRevision(d)

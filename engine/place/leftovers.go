@@ -143,6 +143,7 @@ func (l *Leftovers) Remove(ctx context.Context, p *Purge) error {
 // search takes a purge's selector through every folder in its reach.
 func (l *Leftovers) search(ctx context.Context, p *Purge, chooser func(*leftoverPurge) leftoverChooser) error {
 	settings := l.Settings.Current()
+	reportSourceVersions(ctx, p, settings)
 	for _, r := range LeftoverRules(settings) {
 		if cmp.Or(p.Query.Channel, r.Channel) != r.Channel {
 			continue

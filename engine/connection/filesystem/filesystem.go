@@ -23,6 +23,7 @@ type FileSystem interface {
 	Write(ctx context.Context, dir string, files []NewFile) error
 	// Rename never replaces a file: if to exists, it fails with fs.ErrExist. It appears there whole or not at all.
 	Rename(ctx context.Context, from, to string) error
+	// Remove also takes a file's versions out of a bucket. Where that is forbidden, they stay as old versions.
 	Remove(ctx context.Context, path string) error
 	// MkdirAll makes a folder and its parents, durably, unless it exists.
 	MkdirAll(ctx context.Context, dir string) error
@@ -40,6 +41,12 @@ type Server interface {
 	Walk(ctx context.Context, dir string, visit func(Info) error) error
 	// Erase removes files for good, with every old version. One that is not there is no error.
 	Erase(ctx context.Context, paths []string) error
+}
+
+// Versioned is a Server that may keep files which were removed or replaced.
+type Versioned interface {
+	// WithOldVersions returns the names of the files directly in dir that have an old version.
+	WithOldVersions(ctx context.Context, dir string) ([]string, error)
 }
 
 // Remote is the settings of a Server. It is plain data, which reflect.DeepEqual compares.

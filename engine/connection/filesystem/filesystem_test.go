@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/minio/minio-go/v7"
+
 	"ebb/archive"
 	"ebb/engine/connection/filesystem"
 	"ebb/engine/connection/servertest"
@@ -120,7 +122,7 @@ func TestEraseTakesOldVersionsUnlessTheyAreLocked(t *testing.T) {
 		bucket.Put(key, "text")
 	}
 	bucket.Lock("in/locked", true)
-	check(t, s.Remove(t.Context(), "in/hidden"))
+	check(t, bucket.Client.RemoveObject(t.Context(), bucket.Name, "in/hidden", minio.RemoveObjectOptions{}))
 	if names := walk(t, s, "in"); !slices.Equal(names, []string{"a", "ab", "hidden", "locked"}) {
 		t.Errorf("walked %q", names)
 	}

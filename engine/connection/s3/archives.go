@@ -48,38 +48,32 @@ func (a archives) Delete(ctx context.Context, name string) error {
 	return b.Erase(ctx, []string{a.prefix + name})
 }
 
-// list visits what lies in the channels' folders.
-func (a archives) list(ctx context.Context, b *bucket, versions bool, visit func(name string, object minio.ObjectInfo)) error {
-	return b.list(ctx, minio.ListObjectsOptions{Prefix: a.prefix, Recursive: true, WithVersions: versions}, func(object minio.ObjectInfo) error {
-		if name := strings.TrimPrefix(object.Key, a.prefix); strings.Count(name, "/") == 1 && !strings.HasSuffix(name, "/") {
-			visit(name, object)
-		}
-		return nil
-	})
+// isArchiveName reports whether a name is that of a file in a channel's folder.
+func isArchiveName(name string) bool {
+	return strings.Count(name, "/") == 1 && !strings.HasSuffix(name, "/")
 }
 
 func (a archives) List(ctx context.Context) (names []string, err error) {
 	b, err := a.settings.bucket()
-	if err == nil {
-		err = a.list(ctx, b, false, func(name string, _ minio.ObjectInfo) { names = append(names, name) })
+	if err != nil {
+		return nil, err
 	}
+	err = b.list(ctx, minio.ListObjectsOptions{Prefix: a.prefix, Recursive: true}, func(object minio.ObjectInfo) error {
+		if name := strings.TrimPrefix(object.Key, a.prefix); isArchiveName(name) {
+			names = append(names, name)
+		}
+		return nil
+	})
 	return names, err
 }
 
-func (a archives) WithOldVersions(ctx context.Context) (names []string, err error) {
+func (a archives) WithOldVersions(ctx context.Context) ([]string, error) {
 	b, err := a.settings.bucket()
 	if err != nil {
 		return nil, err
 	}
-	if versioned, err := b.versioned(ctx); !versioned {
-		return nil, err
-	}
-	err = a.list(ctx, b, true, func(name string, object minio.ObjectInfo) {
-		if !object.IsLatest && !object.IsDeleteMarker {
-			names = append(names, name)
-		}
-	})
-	return slices.Compact(names), err
+	names, err := b.withOldVersions(ctx, minio.ListObjectsOptions{Prefix: a.prefix, Recursive: true})
+	return slices.DeleteFunc(names, func(name string) bool { return !isArchiveName(name) }), err
 }
 
 func (a archives) head(ctx context.Context, name string) (*bucket, minio.ObjectInfo, error) {

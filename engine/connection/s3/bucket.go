@@ -164,11 +164,7 @@ func (b *bucket) Rename(ctx context.Context, from, to string) error {
 	case existing.UserMetadata[copyOf] != origin:
 		return fs.ErrExist
 	}
-	// A hidden file is Ebb's own, and should leave no old version. Where the bucket insists on one, it is only hidden.
-	if original.VersionID != "" && strings.HasPrefix(path.Base(from), ".") && b.removeVersions(ctx, from, "") == nil {
-		return nil
-	}
-	return b.Remove(ctx, from)
+	return b.remove(ctx, original)
 }
 
 func (b *bucket) copy(ctx context.Context, original minio.ObjectInfo, to, origin string) error {
@@ -185,7 +181,35 @@ func (b *bucket) copy(ctx context.Context, original minio.ObjectInfo, to, origin
 }
 
 func (b *bucket) Remove(ctx context.Context, name string) error {
-	return b.explain("DeleteObject", b.client.RemoveObject(ctx, b.settings.Bucket, keyOf(name), minio.RemoveObjectOptions{}))
+	object, err := b.head(ctx, keyOf(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return b.remove(ctx, object)
+}
+
+// remove takes away an object and the versions before it. One that has been written since stays.
+// If a lock or the key's rights forbid that, the object becomes an old version.
+func (b *bucket) remove(ctx context.Context, object minio.ObjectInfo) error {
+	if object.VersionID == "" {
+		return b.deleteCurrent(ctx, object.Key)
+	}
+	err := b.removeVersions(ctx, object.Key, object.VersionID)
+	if err == nil {
+		err = b.removeVersion(ctx, object.Key, object.VersionID)
+	}
+	if err == nil || filesystem.IsOutage(err) {
+		return err
+	}
+	return b.deleteCurrent(ctx, object.Key)
+}
+
+// deleteCurrent only hides an object in a versioned bucket.
+func (b *bucket) deleteCurrent(ctx context.Context, key string) error {
+	return b.explain("DeleteObject", b.client.RemoveObject(ctx, b.settings.Bucket, key, minio.RemoveObjectOptions{}))
 }
 
 func (*bucket) MkdirAll(context.Context, string) error { return nil }

@@ -41,6 +41,25 @@ func (b *bucket) Walk(ctx context.Context, dir string, visit func(filesystem.Inf
 	})
 }
 
+func (b *bucket) WithOldVersions(ctx context.Context, dir string) ([]string, error) {
+	return b.withOldVersions(ctx, minio.ListObjectsOptions{Prefix: prefixOf(dir)})
+}
+
+// withOldVersions names each object by what follows the prefix.
+func (b *bucket) withOldVersions(ctx context.Context, options minio.ListObjectsOptions) (names []string, err error) {
+	if versioned, err := b.versioned(ctx); !versioned {
+		return nil, err
+	}
+	options.WithVersions = true
+	err = b.list(ctx, options, func(object minio.ObjectInfo) error {
+		if !object.IsLatest && !object.IsDeleteMarker && !strings.HasSuffix(object.Key, "/") {
+			names = append(names, strings.TrimPrefix(object.Key, options.Prefix))
+		}
+		return nil
+	})
+	return slices.Compact(names), err
+}
+
 func (b *bucket) Erase(ctx context.Context, paths []string) error {
 	versioned, err := b.versioned(ctx)
 	if err != nil {
@@ -53,7 +72,7 @@ func (b *bucket) Erase(ctx context.Context, paths []string) error {
 			if versioned {
 				return b.removeVersions(ctx, keyOf(name), "")
 			}
-			return b.Remove(ctx, name)
+			return b.deleteCurrent(ctx, keyOf(name))
 		})
 	}
 	return group.Wait()

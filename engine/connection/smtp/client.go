@@ -41,6 +41,9 @@ type Error struct {
 	Err        error
 }
 
+// CodeAddress is the Code of a mail that is Rejected before the server is asked.
+const CodeAddress = "address"
+
 func (e *Error) Error() string { return "connection " + e.Connection + ": " + e.Text }
 func (e *Error) Unwrap() error { return e.Err }
 
@@ -181,7 +184,7 @@ func (c *Client) until(ctx context.Context, commands func() error) error {
 func (c *Client) Send(ctx context.Context, m Mail) error {
 	text, recipients, err := m.render(c.settings.From)
 	if err != nil {
-		return &Error{Connection: c.settings.Name, Code: "address", Text: "an address is not valid", Detail: err.Error(), Rejected: true}
+		return &Error{Connection: c.settings.Name, Code: CodeAddress, Text: "an address is not valid", Detail: err.Error(), Rejected: true}
 	}
 	if err := c.begin(ctx, recipients); err != nil {
 		return err

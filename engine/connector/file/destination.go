@@ -133,7 +133,11 @@ func (d *Destination) Recover(committed func(message uint64, n int) bool) error 
 			return d.retryAfter(err)
 		}
 	}
-	return d.settle(context.Background())
+	err := d.settle(context.Background())
+	if err == nil {
+		d.options.Alarm(connector.AlarmUnpublished, "") // which stays when a destination closes with stages left
+	}
+	return err
 }
 
 // Close tries once more to publish what is committed. What it cannot is left for Recover.
@@ -149,7 +153,6 @@ func (d *Destination) Close() error {
 		d.retry.Stop()
 	}
 	d.unpublished, d.joining, d.committed = nil, false, nil
-	d.outage.End()
 	return errors.Join(err, d.fs.Close())
 }
 

@@ -35,6 +35,31 @@ func (s SourceSettings) Leftovers() []Leftovers {
 	}
 }
 
+// OldVersions counts the files that the source has taken or set aside, and of which a bucket still has an old version.
+func (s SourceSettings) OldVersions(ctx context.Context) (count int, err error) {
+	files, err := openFileSystem(s.Remote)
+	if err != nil {
+		return 0, err
+	}
+	defer files.Close()
+	bucket, versioned := files.(filesystem.Versioned)
+	if !versioned {
+		return 0, nil
+	}
+	for _, folder := range []string{"", processedFolder, refusedFolder} {
+		names, err := bucket.WithOldVersions(ctx, path.Join(s.Dir, folder))
+		if err != nil {
+			return 0, err
+		}
+		for _, name := range names {
+			if folder != "" || s.takes(name) && !ignored(name) {
+				count++
+			}
+		}
+	}
+	return count, nil
+}
+
 func (l Leftovers) String() string { return where(l.Remote, l.Dir) }
 
 // Open returns the folder for reading and changing.

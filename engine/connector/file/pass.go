@@ -13,7 +13,10 @@ import (
 	"ebb/engine/connector"
 )
 
-var errUnreadable = errors.New("cannot read a file")
+var (
+	errUnreadable = errors.New("cannot read a file")
+	errNoFolder   = errors.New("the server has no such folder; correct `dir`, or have the folder made")
+)
 
 // pass is one walk through the folder.
 type pass struct {
@@ -68,7 +71,7 @@ func (p *pass) run(only map[string]bool) error {
 			p.alarm(code, cause)
 		}
 	}
-	p.alarm(connector.AlarmRefused, p.refusedWaiting())
+	p.checkRefused()
 	if whole && !p.tidied && p.unreadable == nil && !p.options.DryRun {
 		return p.tidy()
 	}
@@ -92,10 +95,16 @@ func (p *pass) tidy() error {
 
 // list brings known up to date, and returns its entries in the order in which they are taken.
 func (p *pass) list() ([]*entry, error) {
-	if err := p.fs.MkdirAll(p.work, p.settings.Dir); err != nil {
-		return nil, err
+	// A folder on a server is its owner's to make. If it is missing, its name is more likely wrong.
+	if p.settings.Remote == nil {
+		if err := p.fs.MkdirAll(p.work, p.settings.Dir); err != nil {
+			return nil, err
+		}
 	}
 	files, err := p.fs.List(p.work, p.settings.Dir)
+	if errors.Is(err, fs.ErrNotExist) && p.settings.Remote != nil {
+		return nil, errNoFolder
+	}
 	if err != nil {
 		return nil, err
 	}

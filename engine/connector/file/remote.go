@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"ebb/engine/connection"
 )
 
 // Each request to a server is a round trip, so a source works on several of its files at once.
@@ -100,19 +102,32 @@ func (s SourceSettings) ripening(age time.Duration) time.Duration {
 }
 
 // Try lists the folder, for `ebb validate --connect`.
-func (s SourceSettings) Try(ctx context.Context) error { return tryFolder(ctx, s.Remote, s.Dir) }
+func (s SourceSettings) Try(ctx context.Context) error {
+	if s.Remote == nil {
+		return tryFolder(ctx, nil, s.Dir, willBeMade(s.Dir))
+	}
+	return tryFolder(ctx, s.Remote, s.Dir, fmt.Errorf("cannot list %s: %w", where(s.Remote, s.Dir), errNoFolder))
+}
 
 // Try lists the folder, as each start does. It writes nothing.
-func (d DestinationSettings) Try(ctx context.Context) error { return tryFolder(ctx, d.Remote, d.Dir) }
+func (d DestinationSettings) Try(ctx context.Context) error {
+	return tryFolder(ctx, d.Remote, d.Dir, willBeMade(where(d.Remote, d.Dir)))
+}
 
-// tryFolder passes a folder that is missing, which is made when it is needed.
-func tryFolder(ctx context.Context, remote Remote, dir string) error {
+func willBeMade(folder string) error {
+	return connection.Warning(folder + " does not exist, so Ebb will make it; check its name")
+}
+
+func tryFolder(ctx context.Context, remote Remote, dir string, ifMissing error) error {
 	files, err := openFileSystem(remote)
 	if err != nil {
 		return err
 	}
 	defer files.Close()
-	if _, err := files.List(ctx, dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	switch _, err := files.List(ctx, dir); {
+	case errors.Is(err, fs.ErrNotExist):
+		return ifMissing
+	case err != nil:
 		return fmt.Errorf("cannot list %s: %w", where(remote, dir), nameless(err))
 	}
 	return nil

@@ -47,7 +47,7 @@ type entry struct {
 	declined bool
 }
 
-// Open makes the folder if it is missing.
+// Open makes a local folder if it is missing.
 func (c SourceSettings) Open(o connector.SourceOptions) (connector.Source, error) {
 	files, err := openFileSystem(c.Remote)
 	if err == nil && c.Remote == nil {

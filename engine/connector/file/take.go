@@ -263,19 +263,23 @@ func (p *pass) forget() error {
 	return nil
 }
 
-// refusedWaiting reads the folder itself, so the alarm outlasts a restart and ends when the files are dealt with.
-func (p *pass) refusedWaiting() error {
+// checkRefused reads the folder itself, so the alarm outlasts a restart and ends when the files are dealt with.
+func (p *pass) checkRefused() {
 	dir := p.path(refusedFolder)
-	files, _ := p.fs.List(p.work, dir) // most sources have none
+	files, err := p.fs.List(p.work, dir)
+	if unlessAbsent(err) != nil {
+		return // the files may still be there
+	}
 	files = slices.DeleteFunc(files, func(f Info) bool { return ignored(f.Name) })
 	if len(files) == 0 {
-		return nil
+		p.alarm(connector.AlarmRefused, nil)
+		return
 	}
 	cause := "the log has each cause"
 	if p.lastRefusal != "" {
 		cause = "the last: " + p.lastRefusal
 	}
-	return fmt.Errorf("%d file(s) in %s could not be taken whole (%s); nothing of a batch that is cut short was taken, "+
-		"and of any other file all but the messages at fault; send what is missing, then remove them", len(files),
-		where(p.settings.Remote, dir), cause)
+	p.alarm(connector.AlarmRefused, fmt.Errorf("%d file(s) in %s could not be taken whole (%s); nothing of a batch that "+
+		"is cut short was taken, and of any other file all but the messages at fault; send what is missing, then remove them",
+		len(files), where(p.settings.Remote, dir), cause))
 }

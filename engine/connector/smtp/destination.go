@@ -59,7 +59,9 @@ func (d *Destination) send(ctx context.Context, client *smtp.Client, v connector
 		d.outage.End()
 		return connector.Outcome{Status: connector.Delivered}
 	case explained && failure.Rejected:
-		d.outage.End()
+		if failure.Code != smtp.CodeAddress {
+			d.outage.End()
+		}
 		return connector.Outcome{Status: connector.Rejected, Code: failure.Code, Text: failure.Detail}
 	}
 	d.outage.Raise(err)
@@ -111,8 +113,5 @@ func (d *Destination) mailOf(v connector.Delivery) (m smtp.Mail, refusal *connec
 // inSubject takes any value: a Mail makes one line of its subject.
 func inSubject(value string) (string, bool) { return value, true }
 
-// Close ends the alarm.
-func (d *Destination) Close() error {
-	d.outage.End()
-	return nil
-}
+// Close has nothing to free: each Send hangs up.
+func (*Destination) Close() error { return nil }
