@@ -10,7 +10,7 @@ import (
 	"github.com/dop251/goja/parser"
 	"github.com/dop251/goja/token"
 
-	module "ebb/engine/script/mirth"
+	"ebb/engine/script/syntax"
 )
 
 const maxScript = 4 << 20
@@ -114,7 +114,7 @@ func (s *script) survey(tree *ast.Program) {
 	loops := []int{0} // how many are open in each open function
 	withs := 0        // inside a with, any name may be a child's
 	var top *ast.FunctionLiteral
-	module.Walk(tree, func(n ast.Node) {
+	syntax.Walk(tree, func(n ast.Node) {
 		s.declare(n)
 		switch n := n.(type) {
 		case *ast.FunctionLiteral, *ast.ArrowFunctionLiteral:
@@ -190,7 +190,7 @@ func (s *script) declare(n ast.Node) {
 	}
 	switch declared.(type) {
 	case *ast.ArrayPattern, *ast.ObjectPattern:
-		module.Walk(declared, func(part ast.Node) {
+		syntax.Walk(declared, func(part ast.Node) {
 			if short, ok := part.(*ast.PropertyShort); ok {
 				part = &short.Name
 			}

@@ -35,7 +35,9 @@ func (m *machine) capBuiltins() {
 	text, array := prototype("String"), prototype("Array")
 
 	m.define(m.vm.GlobalObject(), sizedName, m.sized)
-	m.before(text, "repeat", func(c goja.FunctionCall) { m.capBytes(textLength(c.This) * c.Argument(0).ToFloat()) })
+	m.before(text, "repeat", func(c goja.FunctionCall) {
+		m.capBytes(textLength(c.This) * c.Argument(0).ToFloat())
+	})
 	for _, name := range []string{"padStart", "padEnd"} {
 		m.before(text, name, func(c goja.FunctionCall) { m.capBytes(c.Argument(0).ToFloat()) })
 	}
@@ -67,15 +69,15 @@ func (m *machine) capBuiltins() {
 func (m *machine) before(owner *goja.Object, name string, check func(goja.FunctionCall)) {
 	original := owner.Get(name).Export().(native)
 	m.define(owner, name, func(call goja.FunctionCall) goja.Value {
-		m.heedStop()
+		m.throwIfStopped()
 		check(call)
 		return original(call)
 	})
 }
 
-// heedStop ends built-ins that call each other, as on deeply nested data, where goja never looks for an interrupt.
-func (m *machine) heedStop() {
-	if m.spent() {
+// throwIfStopped ends built-ins that call each other, as on deeply nested data. goja looks for no interrupt there.
+func (m *machine) throwIfStopped() {
+	if m.isStopped() {
 		m.throw("Error", "the script was stopped")
 	}
 }
@@ -165,7 +167,8 @@ func (m *machine) matches(text, pattern goja.Value, all bool) float64 {
 	expression, ok := pattern.(*goja.Object)
 	if !ok && all {
 		return float64(strings.Count(text.String(), pattern.String()))
-	} else if !ok || !property(expression, "global").ToBoolean() {
+	}
+	if !ok || !property(expression, "global").ToBoolean() {
 		return 1
 	}
 	match, ok := goja.AssertFunction(expression.GetSymbol(goja.SymMatch))

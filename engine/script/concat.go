@@ -1,11 +1,11 @@
 package script
 
 import (
-	"reflect"
-
 	"github.com/dop251/goja"
 	"github.com/dop251/goja/ast"
 	"github.com/dop251/goja/token"
+
+	"ebb/engine/script/syntax"
 )
 
 // goja joins strings lazily and without a limit. Forty doublings take no time and no memory, so the watchdog sees
@@ -18,41 +18,15 @@ func (m *machine) sized(call goja.FunctionCall) goja.Value {
 	return call.Argument(0)
 }
 
-// capConcatenation rewrites the tree under node. goja has no visitor, hence the reflection.
-func capConcatenation(node reflect.Value, seen map[ast.Node]bool) {
-	switch node.Kind() {
-	case reflect.Pointer:
-		// A declaration is reachable twice: from its statement, and from its function's list.
-		if n, ok := reflect.TypeAssert[ast.Node](node); ok && !node.IsNil() && !seen[n] {
-			seen[n] = true
-			capConcatenation(node.Elem(), seen)
-		} else if !ok && node.Type().Elem().PkgPath() == astPackage {
-			capConcatenation(node.Elem(), seen)
+// capConcatenation wraps each expression of the program that may join strings in a call of sized.
+func capConcatenation(program *ast.Program) {
+	syntax.Walk(program, nil, func(node ast.Node) ast.Node {
+		if e, ok := node.(ast.Expression); ok && concatenates(e) {
+			return syntax.Call(sizedName, e)
 		}
-	case reflect.Struct:
-		for _, field := range node.Fields() {
-			if field.CanInterface() {
-				capConcatenation(field, seen)
-			}
-		}
-	case reflect.Slice:
-		for i := range node.Len() {
-			capConcatenation(node.Index(i), seen)
-		}
-	case reflect.Interface:
-		capConcatenation(node.Elem(), seen)
-		if e, ok := node.Interface().(ast.Expression); ok && concatenates(e) {
-			node.Set(reflect.ValueOf(&ast.CallExpression{
-				Callee:           &ast.Identifier{Name: sizedName, Idx: e.Idx0()},
-				ArgumentList:     []ast.Expression{e},
-				LeftParenthesis:  e.Idx0(),
-				RightParenthesis: e.Idx1() - 1,
-			}))
-		}
-	}
+		return node
+	})
 }
-
-var astPackage = reflect.TypeFor[ast.Program]().PkgPath()
 
 // concatenates leaves out adding a number literal, which is how loops count.
 func concatenates(e ast.Expression) bool {

@@ -1,9 +1,6 @@
 package script
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -82,7 +79,7 @@ func (v *invocation) messageID() uint64 {
 	return v.id
 }
 
-// reject stands whatever the script then returns, so that leaving out `return` delivers nothing.
+// reject fails the message whatever the script then returns, so that leaving out `return` delivers nothing.
 func (v *invocation) reject(call goja.FunctionCall) goja.Value {
 	reason := clip((&arguments{v.machine, call}).Text(0, "the reason, as a string"))
 	if v.rejection == nil {
@@ -101,80 +98,11 @@ func (v *invocation) reply(call goja.FunctionCall) goja.Value {
 	reply, err := v.encode(value, v.in.Format)
 	if errors.Is(err, format.ErrNoData) {
 		if _, isObject := value.(*goja.Object); !isObject || !goja.IsString(v.toJSON(value)) {
-			v.throw("TypeError", "ctx.reply takes a message, a string or an object, not %s", sortOf(value))
+			v.throw("TypeError", "ctx.reply takes a message, a string or an object, not %s", typeName(value))
 		}
 		reply, err = []byte(v.toJSON(value).String()), nil
 	}
 	v.check(err)
 	v.result.Reply = reply
 	return goja.Null()
-}
-
-// pendingLookup is a lookup whose promise the script holds.
-type pendingLookup struct {
-	Lookup
-	resolve func(any) error
-}
-
-func (v *invocation) lookup(call goja.FunctionCall, all bool) goja.Value {
-	request := Lookup{Name: (&arguments{v.machine, call}).Text(0, "a lookup's name"), Args: []byte("null"), All: all}
-	if v.in.Lookup == nil {
-		v.throw("Error", "there is no lookup called %s: declare it under `lookups` in channel.yaml or ebb.yaml", request.Name)
-	}
-	if len(call.Arguments) > 1 {
-		text := v.toJSON(call.Argument(1))
-		if !goja.IsString(text) {
-			v.throw("TypeError", "argument 2 must be a key or an object of arguments, not %s", sortOf(call.Argument(1)))
-		}
-		request.Args = []byte(text.String())
-	}
-	v.lookupCount++
-	if v.lookupCount > maxLookups {
-		v.throw("RangeError", "a script may make at most %d lookups for one message", maxLookups)
-	}
-	promise, resolve, _ := v.vm.NewPromise()
-	pending := pendingLookup{request, resolve}
-	if v.answerLocally(pending) {
-		return v.vm.ToValue(promise)
-	}
-	v.lookups = append(v.lookups, pending)
-	if v.onLookup != nil {
-		v.onLookup(v)
-	}
-	return v.vm.ToValue(promise)
-}
-
-// answerLocally leaves a lookup that fails to be asked again in the usual way, where its error ends the run.
-func (v *invocation) answerLocally(p pendingLookup) (answered bool) {
-	if v.in.IsLocal == nil || !v.in.IsLocal(p.Name) {
-		return false
-	}
-	answer, err := v.in.Lookup(context.Background(), p.Lookup)
-	return err == nil && v.resolveLookup(p, answer) == nil
-}
-
-// resolveLookups gives the script its answers in the order it asked, so that the result does not depend on timing.
-func (v *invocation) resolveLookups(answers []json.RawMessage) error {
-	pending := v.lookups
-	v.lookups = nil
-	for i, p := range pending {
-		if err := v.resolveLookup(p, answers[i]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (v *invocation) resolveLookup(p pendingLookup, answer json.RawMessage) error {
-	if len(answer) == 0 || bytes.Equal(answer, []byte("null")) {
-		if p.All {
-			return p.resolve(v.vm.NewArray())
-		}
-		return p.resolve(goja.Null())
-	}
-	value, err := v.fromJSON(answer)
-	if err != nil {
-		return v.unreadable(errors.New("the answer of lookup " + p.Name + ": " + err.Error()))
-	}
-	return p.resolve(value)
 }

@@ -102,7 +102,7 @@ func TestARunThatWaitsHoldsNoSlot(t *testing.T) {
 
 func TestRunsAreBoundedAndWaitingIsNotCharged(t *testing.T) {
 	script := transform(t, `console.log(); return msg`)
-	script.Timeout = 500 * time.Millisecond // less than the last run waits for its turn
+	script.timeout = 500 * time.Millisecond // less than the last run waits for its turn
 	var running atomic.Int64
 	in := raw("a")
 	in.Console = func(string) {

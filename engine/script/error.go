@@ -92,7 +92,8 @@ func (b *bundle) fail(kind Kind, cause, hint string) *Error {
 
 // explain turns what goja returned into an Error. It may run the script's code, so the watchdog must be watching.
 func (m *machine) explain(err error) *Error {
-	switch err := err.(type) { //nolint:errorlint // errors.As would unwrap an exception, which runs the thrown object's getters
+	// errors.As would unwrap an exception, which runs the thrown object's getters.
+	switch err := err.(type) { //nolint:errorlint // see above
 	case *Error:
 		return err
 	case *goja.InterruptedError:

@@ -10,7 +10,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -73,16 +72,16 @@ func TestHookWithOptionsAndTypesFromElsewhere(t *testing.T) {
 	}
 }
 
-func TestThePublishedAuditHookRunsUnchanged(t *testing.T) {
-	pages, _ := filepath.Glob("../../../shared/seeds/001*")
-	if len(pages) == 0 {
-		t.Skip("the page is not here")
-	}
-	page, err := os.ReadFile(pages[0])
-	if err != nil {
-		t.Fatal(err)
-	}
-	hook, dir, _ := loadHook(t, string(regexp.MustCompile(`(?ms)^import .*satisfies [^\n]*`).Find(page)), `{"file": "audit.jsonl"}`)
+func TestAHookMayImportTypesFromAPackageThatIsNotInstalled(t *testing.T) {
+	hook, dir, _ := loadHook(t, `import type { Factory } from "@another/engine";
+		import * as fs from "node:fs/promises";
+		import { resolve } from "node:path";
+		const factory = ({ file }, { dir }) => ({
+			async onEvent(e) {
+				if (e.type === "audit") await fs.appendFile(resolve(dir, file), JSON.stringify(e) + "\n");
+			},
+		});
+		export default factory satisfies Factory<{ file: string }>;`, `{"file": "audit.jsonl"}`)
 	for _, event := range []string{`{"type":"audit","entry":{"id":1}}`, `{"type":"received"}`, `{"type":"audit"}`} {
 		tell(t, hook, event)
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/dop251/goja"
+
+	"ebb/engine/script/hostio"
 )
 
 const (
@@ -20,8 +22,8 @@ var hookGlobals = sync.OnceValue(func() *goja.Program { return ownProgram("globa
 
 var consoleLevels = map[string]slog.Level{"debug": slog.LevelDebug, "warn": slog.LevelWarn, "error": slog.LevelError}
 
-// offerHost gives a hook the world outside: __host, which the files in js/ dress up as Node's functions.
-func (l *loop) offerHost() error {
+// installHost defines __host, on which js/globals.js and bundler/js/fs.js build Node's functions for a hook.
+func (l *loop) installHost() error {
 	l.log = func(level, line string) {
 		l.where.Log.Log(l.ctx, consoleLevels[level], "hook console", "hook", l.bundle.name, "text", line)
 	}
@@ -33,8 +35,8 @@ func (l *loop) offerHost() error {
 	l.define(host, "clearTimer", l.clearTimer)
 	l.define(host, "encode", func(text string) goja.ArrayBuffer { return l.vm.NewArrayBuffer([]byte(text)) })
 	l.define(host, "decode", func(data goja.ArrayBuffer) string { return string(data.Bytes()) })
-	l.define(host, "file", func(r fileRequest) *goja.Promise { return operate(l, r.in(l.where.Dir).do) })
-	l.define(host, "fetch", func(r fetchRequest) *goja.Promise { return operate(l, r.do) })
+	l.define(host, "file", func(r hostio.FileRequest) *goja.Promise { return operate(l, r.In(l.where.Dir).Do) })
+	l.define(host, "fetch", func(r hostio.FetchRequest) *goja.Promise { return operate(l, r.Do) })
 	l.define(host, "buffer", l.vm.NewArrayBuffer)
 	l.define(l.vm.GlobalObject(), "__host", host)
 	_, err := l.vm.RunProgram(hookGlobals())
@@ -56,7 +58,7 @@ func (l *loop) capPending() {
 	}
 }
 
-// operate does slow work off the machine, and resolves the promise with its answer. A failure is part of the
+// operate does slow work in the background, and resolves the promise with its answer. A failure is part of the
 // answer, so that the script can raise it from the operator's own line.
 func operate[T any](l *loop, work func(context.Context) T) *goja.Promise {
 	promise, resolve, _ := l.vm.NewPromise()
@@ -67,7 +69,7 @@ func operate[T any](l *loop, work func(context.Context) T) *goja.Promise {
 	return promise
 }
 
-// background runs work off the machine, and then what it returns as a step.
+// background runs work in another goroutine, and then runs the function that work returns as a step of the loop.
 func (l *loop) background(work func(context.Context) (then func() error)) {
 	l.capPending()
 	l.operations++

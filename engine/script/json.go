@@ -35,7 +35,7 @@ func (m *machine) exactJSON() {
 			}
 			size += 1 + textLength(pair.Argument(0)) + textLength(value)
 			m.capBytes(size)
-			m.heedStop()
+			m.throwIfStopped()
 			if goja.IsBigInt(value) {
 				return raw(goja.FunctionCall{Arguments: []goja.Value{m.vm.ToValue(value.String())}})
 			}
@@ -75,7 +75,7 @@ func (m *machine) build(node gjson.Result, level int) (value goja.Value, err err
 	switch {
 	case level > maxNesting:
 		return nil, fmt.Errorf("it is nested more than %d deep", maxNesting)
-	case m.spent():
+	case m.isStopped():
 		return nil, errors.New("the script was stopped")
 	case node.Type == gjson.String:
 		return m.vm.ToValue(node.Str), nil

@@ -27,13 +27,13 @@ func TestARunawayFailsOnlyItsMessage(t *testing.T) {
 	} {
 		t.Run(fault, func(t *testing.T) {
 			script := faulty(t, fault)
-			script.Timeout = time.Minute
+			script.timeout = time.Minute
 			if kind == TimedOut {
-				script.Timeout = 50 * time.Millisecond
+				script.timeout = 50 * time.Millisecond
 			}
 			_, err := script.Run(t.Context(), raw("bad"))
 			expectFailure(t, err, kind, "")
-			script.Timeout = time.Minute
+			script.timeout = time.Minute
 			expectOutputs(t, script, raw("good"), "clean")
 		})
 	}
@@ -43,7 +43,7 @@ func TestARegexpThatGivesUpIsNeverReadAsNoMatch(t *testing.T) {
 	defer func(usual time.Duration) { regexp2.DefaultMatchTimeout = usual }(regexp2.DefaultMatchTimeout)
 	regexp2.DefaultMatchTimeout = 700 * time.Millisecond
 	script := transform(t, `return /^(?=a)(a|aa|a{1,3})+\1$/.test(msg) ? msg : null`)
-	script.Timeout = 20 * time.Millisecond
+	script.timeout = 20 * time.Millisecond
 	_, err := script.Run(t.Context(), raw(strings.Repeat("a", 80)+"!"))
 	expectFailure(t, err, TimedOut, "regular expression")
 }
@@ -64,7 +64,7 @@ func TestBuiltinsRefuseHugeSizes(t *testing.T) {
 	} {
 		t.Run(fault, func(t *testing.T) {
 			script := faulty(t, "return "+fault)
-			script.Timeout = time.Minute
+			script.timeout = time.Minute
 			_, err := script.Run(t.Context(), raw("bad"))
 			expectFailure(t, err, Threw, "transform.ts:2: the script threw: RangeError")
 		})
@@ -89,7 +89,7 @@ func TestCappedBuiltinsStillWork(t *testing.T) {
 func TestASlowRunOutlivesAGreedyNeighbour(t *testing.T) {
 	slow := transform(t, `console.log("started"); return msg`)
 	greedy := transform(t, `const a = []; for (;;) a.push("x".repeat(1 << 20))`)
-	slow.Timeout, greedy.Timeout = time.Minute, time.Minute
+	slow.timeout, greedy.timeout = time.Minute, time.Minute
 	failure := make(chan error, 1)
 	runs := 0
 	in := raw("fine")

@@ -15,7 +15,7 @@ const (
 	hookShape    = "(options, context) => ({ onEvent(event) {}, beforeDelete(records) {} })"
 )
 
-// loop is one life of a hook or a script destination: a machine, and the timers and operations that wake it.
+// loop is one instance of a hook or a script destination: a machine, and the timers and operations that wake it.
 // It has no goroutine of its own: whoever has something for the script takes the lock and runs a step.
 type loop struct {
 	// failsOnUnhandled fails a call if something that it started has failed, awaited or not.
@@ -71,13 +71,13 @@ func (l *loop) halt() {
 	for _, stop := range l.timers {
 		stop()
 	}
-	l.finish(l.bundle.late())
+	l.finish(l.bundle.pastDeadline())
 }
 
 // instantiate runs the module and its factory, and notes the methods that it returns.
 func (l *loop) instantiate(ctx context.Context, options json.RawMessage) *Error {
 	return l.await(ctx, len(options), func() (goja.Value, error) {
-		if err := l.offerHost(); err != nil {
+		if err := l.installHost(); err != nil {
 			return nil, err
 		}
 		factory, err := l.evaluate(hookShape)
@@ -94,10 +94,11 @@ func (l *loop) instantiate(ctx context.Context, options json.RawMessage) *Error 
 			_ = where.Set("channel", l.where.Channel)
 		}
 		return factory(nil, parsed, where)
-	}, l.adopt)
+	}, l.keepMethods)
 }
 
-func (l *loop) adopt(value goja.Value) error {
+// keepMethods takes the hook's methods from what its factory returned.
+func (l *loop) keepMethods(value goja.Value) error {
 	err := l.enter(func() {
 		if object, ok := value.(*goja.Object); ok {
 			l.self = object
@@ -111,7 +112,8 @@ func (l *loop) adopt(value goja.Value) error {
 		}
 	})
 	if err == nil && l.self == nil {
-		return l.bundle.fail(Invalid, "its default export must return an object whose onEvent and beforeDelete are functions",
+		return l.bundle.fail(Invalid,
+			"its default export must return an object whose onEvent and beforeDelete are functions",
 			"write: export default "+hookShape)
 	}
 	return err
@@ -133,7 +135,9 @@ func (l *loop) invoke(ctx context.Context, name string, argument json.RawMessage
 
 // await calls the script and waits for its promise, and also for the operations it started: a removal that ran on
 // after beforeDelete had failed could get past a hold. If ctx ends first, so does the loop.
-func (l *loop) await(ctx context.Context, inputSize int, call func() (goja.Value, error), then func(goja.Value) error) *Error {
+func (l *loop) await(
+	ctx context.Context, inputSize int, call func() (goja.Value, error), then func(goja.Value) error,
+) *Error {
 	w := &waiter{then: then, done: make(chan *Error, 1)}
 	go func() {
 		ran := l.step(inputSize, func() error {
@@ -142,15 +146,16 @@ func (l *loop) await(ctx context.Context, inputSize int, call func() (goja.Value
 			w.value = value
 			if err != nil {
 				e := l.explain(err)
-				w.value, w.then = goja.Undefined(), func(goja.Value) error { return e }
-				if l.spent() {
+				w.value = goja.Undefined()
+				w.then = func(goja.Value) error { return e }
+				if l.isStopped() {
 					return e
 				}
 			}
 			return nil
 		})
 		if !ran {
-			w.done <- l.bundle.late()
+			w.done <- l.bundle.pastDeadline()
 		}
 	}()
 	select {
@@ -158,7 +163,7 @@ func (l *loop) await(ctx context.Context, inputSize int, call func() (goja.Value
 		return e
 	case <-ctx.Done():
 		l.cancel()
-		return l.bundle.late()
+		return l.bundle.pastDeadline()
 	}
 }
 
@@ -173,7 +178,7 @@ func (l *loop) step(inputSize int, f func() error) bool {
 	var finished bool
 	e := l.watched(limitsFor(TimeLimit, inputSize), func() error {
 		err := f()
-		if !l.spent() {
+		if !l.isStopped() {
 			finished, outcome = l.outcome()
 			switch {
 			case !l.failsOnUnhandled || l.waiter == nil:
@@ -185,7 +190,7 @@ func (l *loop) step(inputSize int, f func() error) bool {
 		return err
 	})
 	switch {
-	case l.spent():
+	case l.isStopped():
 		l.cancel()
 		if l.waiter != nil {
 			l.finish(e)
@@ -205,7 +210,7 @@ func (l *loop) outcome() (finished bool, e *Error) {
 		return false, nil
 	}
 	if promise, ok := exported[*goja.Promise](l.waiter.value); ok {
-		delete(l.unhandled, promise) // the caller hears of it
+		delete(l.unhandled, promise) // its failure is the call's error
 	}
 	if l.operations > 0 {
 		return false, nil

@@ -1,15 +1,16 @@
 package script
 
 import (
+	"embed"
 	"fmt"
 	"reflect"
-	"strings"
 	"time"
 
 	"github.com/dop251/goja"
 	"github.com/dop251/goja/parser"
 
 	"ebb/engine/format"
+	"ebb/engine/script/bundler"
 )
 
 type native = func(goja.FunctionCall) goja.Value
@@ -43,9 +44,9 @@ func newMachine(b *bundle) *machine {
 	}))
 	m.capBuiltins()
 	m.exactJSON()
-	m.offerConsole()
-	m.offerDate()
-	m.define(m.vm.GlobalObject(), moduleLoader, m.loadModule)
+	m.installConsole()
+	m.installDate()
+	m.define(m.vm.GlobalObject(), bundler.ModuleLoader, m.loadModule)
 	return m
 }
 
@@ -57,7 +58,7 @@ func (m *machine) enter(f func()) error {
 	return err
 }
 
-// watched runs f within the limits. After an error for which spent is true, the machine must be thrown away.
+// watched runs f within the limits. Once isStopped is true, the machine must be thrown away.
 func (m *machine) watched(l limits, f func() error) *Error {
 	watcher.begin(&m.watch, l)
 	e := m.try(f)
@@ -65,7 +66,7 @@ func (m *machine) watched(l limits, f func() error) *Error {
 	if m.bundle.usesRegExp && m.watch.outlastedRegExp() {
 		m.watch.stop(l.stalledKind())
 	}
-	// The script may have finished without noticing, on the strength of a regular expression that gave up.
+	// A script that was stopped can still have finished, with a wrong result from a regular expression that timed out.
 	if kind := m.watch.stopped(); kind != "" && (e == nil || e.Kind != kind) {
 		return m.bundle.fail(kind, "", "")
 	}
@@ -86,7 +87,7 @@ func (m *machine) try(f func() error) (e *Error) {
 	return nil
 }
 
-func (m *machine) spent() bool { return m.watch.stopped() != "" }
+func (m *machine) isStopped() bool { return m.watch.stopped() != "" }
 
 // evaluate runs the bundle's top level and returns its default export.
 func (m *machine) evaluate(shape string) (goja.Callable, error) {
@@ -95,7 +96,7 @@ func (m *machine) evaluate(shape string) (goja.Callable, error) {
 	}
 	var main goja.Callable
 	err := m.enter(func() {
-		if exports, ok := m.vm.Get(exportsName).(*goja.Object); ok {
+		if exports, ok := m.vm.Get(bundler.ExportsName).(*goja.Object); ok {
 			main, _ = goja.AssertFunction(exports.Get("default"))
 		}
 	})
@@ -105,7 +106,7 @@ func (m *machine) evaluate(shape string) (goja.Callable, error) {
 	return main, err
 }
 
-// atLoad rewords a failure that no message had a part in, so that all of it can be shown.
+// atLoad rewords a failure that happened while loading. No message was involved, so all of its text can be shown.
 func atLoad(e *Error) *Error {
 	if e.Kind == Invalid {
 		return e
@@ -158,42 +159,6 @@ func (m *machine) define(object *goja.Object, name string, value any) {
 	_ = object.DefineDataProperty(name, m.vm.ToValue(value), goja.FLAG_TRUE, goja.FLAG_TRUE, goja.FLAG_FALSE)
 }
 
-func (m *machine) offerConsole() {
-	console := m.vm.NewObject()
-	for _, level := range []string{"debug", "log", "info", "warn", "error"} {
-		m.define(console, level, func(call goja.FunctionCall) goja.Value {
-			switch {
-			case m.current != nil && m.current.in.Console != nil:
-				m.current.in.Console(m.consoleLine(call))
-			case m.log != nil:
-				m.log(level, m.consoleLine(call))
-			}
-			return goja.Undefined()
-		})
-	}
-	m.define(m.vm.GlobalObject(), "console", console)
-}
-
-func (m *machine) consoleLine(call goja.FunctionCall) string {
-	words := make([]string, len(call.Arguments))
-	for i, argument := range call.Arguments {
-		words[i] = m.describe(argument)
-	}
-	return clip(strings.Join(words, " "))
-}
-
-// describe shows data as JSON, and anything else, a cycle included, as its string.
-func (m *machine) describe(value goja.Value) string {
-	if object, ok := value.(*goja.Object); ok && (object.ClassName() == "Object" || object.ClassName() == "Array") {
-		_ = m.vm.Try(func() {
-			if text := m.toJSON(value); goja.IsString(text) && !strings.HasPrefix(text.String(), `"`) {
-				value = text
-			}
-		})
-	}
-	return value.String()
-}
-
 // exported returns the Go value of type T behind a JavaScript value. It asks for the type first, because exporting a
 // plain object copies all of it.
 func exported[T any](value goja.Value) (t T, ok bool) {
@@ -201,4 +166,26 @@ func exported[T any](value goja.Value) (t T, ok bool) {
 		t, ok = object.Export().(T)
 	}
 	return t, ok
+}
+
+//go:embed js
+var ownSources embed.FS
+
+func ownProgram(file string) *goja.Program {
+	return goja.MustCompile(file, string(must(ownSources.ReadFile("js/"+file))), true)
+}
+
+// defineLazily adds a global whose value is made when a script first reads it.
+func (m *machine) defineLazily(name string, build func() goja.Value) {
+	global := m.vm.GlobalObject()
+	get := func(goja.FunctionCall) goja.Value {
+		value := build()
+		m.define(global, name, value)
+		return value
+	}
+	set := func(call goja.FunctionCall) goja.Value {
+		m.define(global, name, call.Argument(0))
+		return goja.Undefined()
+	}
+	_ = global.DefineAccessorProperty(name, m.vm.ToValue(get), m.vm.ToValue(set), goja.FLAG_TRUE, goja.FLAG_FALSE)
 }

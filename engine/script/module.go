@@ -3,7 +3,6 @@ package script
 import (
 	"crypto/rand"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/dop251/goja"
@@ -11,24 +10,7 @@ import (
 	"ebb/engine/format/formats"
 )
 
-// moduleLoader is the global through which the module "ebb" gets each of its exports.
-const moduleLoader = "__module"
-
-// ebbModule is the source of the module "ebb": time, and each format that has functions for scripts.
-func ebbModule() string {
-	var source strings.Builder
-	export := func(name string) {
-		fmt.Fprintf(&source, "export const %s = /* @__PURE__ */ %s(%[1]q);\n", name, moduleLoader)
-	}
-	export("time")
-	for _, f := range formats.All {
-		if f.Functions != nil {
-			export(f.Name)
-		}
-	}
-	return source.String()
-}
-
+// loadModule makes one export of the module "ebb".
 func (m *machine) loadModule(name string) goja.Value {
 	if name == "time" {
 		return m.timeModule()
@@ -61,23 +43,4 @@ func (a *arguments) NewID() string {
 	}
 	v.newIDs++
 	return fmt.Sprintf("%d-%d", v.messageID(), v.newIDs)
-}
-
-func ownProgram(file string) *goja.Program {
-	return goja.MustCompile(file, string(must(ownSources.ReadFile("js/"+file))), true)
-}
-
-// defineLazily adds a global whose value is made when a script first reads it.
-func (m *machine) defineLazily(name string, build func() goja.Value) {
-	global := m.vm.GlobalObject()
-	get := func(goja.FunctionCall) goja.Value {
-		value := build()
-		m.define(global, name, value)
-		return value
-	}
-	set := func(call goja.FunctionCall) goja.Value {
-		m.define(global, name, call.Argument(0))
-		return goja.Undefined()
-	}
-	_ = global.DefineAccessorProperty(name, m.vm.ToValue(get), m.vm.ToValue(set), goja.FLAG_TRUE, goja.FLAG_FALSE)
 }

@@ -8,7 +8,7 @@ import (
 	"ebb/engine/format"
 )
 
-// handle is the JavaScript face of a format.Object: its methods are on its prototype, and nothing can be set on it.
+// handle is a format.Object as a script sees it: its methods are on its prototype, and nothing can be set on it.
 type handle struct {
 	machine *machine
 	object  format.Object
@@ -39,9 +39,9 @@ func objectOf(value goja.Value) format.Object {
 }
 
 func (m *machine) wrap(object format.Object) goja.Value {
-	face := m.vm.NewDynamicObject(&handle{m, object})
-	_ = face.SetPrototype(m.prototype(object.Class())) // a dynamic object takes any
-	return face
+	wrapped := m.vm.NewDynamicObject(&handle{m, object})
+	_ = wrapped.SetPrototype(m.prototype(object.Class())) // a dynamic object takes any
+	return wrapped
 }
 
 func (m *machine) prototype(class *format.Class) *goja.Object {
@@ -114,7 +114,7 @@ func (a *arguments) Text(i int, what string) string {
 	value := a.call.Argument(i)
 	isNumber := goja.IsNumber(value) && !goja.IsNaN(value)
 	if !goja.IsString(value) && !isNumber && !goja.IsBigInt(value) {
-		a.machine.throw("TypeError", "argument %d must be %s, not %s", i+1, what, sortOf(value))
+		a.machine.throw("TypeError", "argument %d must be %s, not %s", i+1, what, typeName(value))
 	}
 	return value.String()
 }

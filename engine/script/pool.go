@@ -14,10 +14,10 @@ const (
 // pool keeps runners between messages. Unlike a sync.Pool, it does not lose a quiet channel's runner to the
 // collections that a busy channel causes.
 type pool struct {
-	mu    sync.Mutex
-	idle  []*runner
-	epoch int // runners of an earlier epoch are not taken back
-	armed bool
+	mu       sync.Mutex
+	idle     []*runner
+	epoch    int  // runners of an earlier epoch are not taken back
+	retiring bool // a timer will call retire
 }
 
 // take returns an idle runner, or else a new one, and the epoch to put it back with.
@@ -43,8 +43,8 @@ func (p *pool) put(r *runner, epoch int) {
 		return
 	}
 	p.idle = append(p.idle, r)
-	if !p.armed {
-		p.armed = true
+	if !p.retiring {
+		p.retiring = true
 		time.AfterFunc(runnerLife, p.retire)
 	}
 }
@@ -52,6 +52,7 @@ func (p *pool) put(r *runner, epoch int) {
 func (p *pool) retire() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.idle, p.armed = nil, false
+	p.idle = nil
+	p.retiring = false
 	p.epoch++
 }

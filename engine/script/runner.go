@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/dop251/goja"
-	"golang.org/x/sync/errgroup"
 
 	"ebb/eventlog/wait"
 )
@@ -24,7 +23,7 @@ type runner struct {
 func newRunner(b *bundle) *runner { return &runner{machine: newMachine(b)} }
 
 func (r *runner) start() (err error) {
-	r.offerMirth()
+	r.installMirth()
 	r.main, err = r.evaluate(transformShape)
 	return err
 }
@@ -42,47 +41,47 @@ type job struct {
 	role      role
 	limits    limits // what is left of them
 	exclusive bool   // no other transform may run meanwhile
-	peak      peak   // why the last attempt was stopped as crowded
+	peak      peak   // the heap when the last attempt was stopped as heapGrew
 }
 
 // run repeats a run that was stopped for something that may not be its script's fault.
 func (t *Transform) run(ctx context.Context, in *Input, as role) (Result, error) {
-	j := job{Transform: t, in: in, role: as, limits: limitsFor(t.Timeout, len(in.Body))}
+	j := job{Transform: t, in: in, role: as, limits: limitsFor(t.timeout, len(in.Body))}
 	j.limits.repeatable = true
 	allowed := j.limits.growth
-	strikes, acquittals := 0, 0
+	confirmations, falseAlarms := 0, 0
 	for {
 		result, err := j.attempt(ctx)
 		e, failed := errors.AsType[*Error](err)
-		if !failed || e.Kind != crowded && e.Kind != stalled {
+		switch {
+		case failed && e.Kind == stalled:
+			continue
+		case !failed || e.Kind != heapGrew:
 			return result, err
 		}
-		if e.Kind == stalled {
-			continue
-		}
-		j.limits.time = t.Timeout
+		j.limits.time = t.timeout
 		switch {
 		case !j.exclusive:
 			j.exclusive = true
 		case j.peak.releasedByScript:
-			strikes++
+			confirmations++
 		default:
-			// The memory is the engine's. The run gets more room, so that it ends even if that goes on.
-			strikes = 0
-			acquittals++
+			// The memory is the engine's. The run gets more room, so that it ends even if the engine keeps growing.
+			confirmations = 0
+			falseAlarms++
 			j.limits.growth = min(j.limits.growth+allowed/2, 4*allowed)
-			_ = wait.Sleep(ctx, wait.Backoff(acquittals, 20*time.Millisecond, time.Second))
+			_ = wait.Sleep(ctx, wait.Backoff(falseAlarms, 20*time.Millisecond, time.Second))
 		}
-		if strikes == maxStrikes {
+		if confirmations == confirmationsNeeded {
 			e.Kind, e.Hint = OutOfMemory, hints[OutOfMemory]
 			return Result{}, e
 		}
 	}
 }
 
-// maxStrikes is how many attempts in a row must each take the memory and give it back on being stopped. Other work
-// can look like that by chance, but seldom twice.
-const maxStrikes = 2
+// confirmationsNeeded is how many attempts in a row must each take the memory, and give it back on being stopped, for
+// the script to be out of memory. Other work can look like that by chance, but seldom twice.
+const confirmationsNeeded = 2
 
 // attempt runs the script from its start. It holds a slot only while the script computes.
 func (j *job) attempt(ctx context.Context) (Result, error) {
@@ -112,10 +111,10 @@ func (j *job) attempt(ctx context.Context) (Result, error) {
 			return err
 		})
 		j.limits.time -= r.watch.charged
-		if e != nil && e.Kind == crowded {
+		if e != nil && e.Kind == heapGrew {
 			j.peak = r.watch.peak
 			r, v, value = nil, nil, nil // so that what they hold can be collected
-			j.judgeMemory()
+			j.attributeGrowth()
 			j.slots.release(j.exclusive)
 			return Result{}, e
 		}
@@ -129,7 +128,7 @@ func (j *job) attempt(ctx context.Context) (Result, error) {
 		}
 		if err != nil || !waiting {
 			r.end()
-			if r.main != nil && !r.spent() {
+			if r.main != nil && !r.isStopped() {
 				j.pool.put(r, epoch)
 			}
 			return v.outcome(err)
@@ -137,8 +136,8 @@ func (j *job) attempt(ctx context.Context) (Result, error) {
 	}
 }
 
-// judgeMemory finds out whether the heap's growth went away with the run that was stopped.
-func (j *job) judgeMemory() {
+// attributeGrowth finds out whether the heap's growth went away with the run that was stopped.
+func (j *job) attributeGrowth() {
 	if !j.exclusive {
 		return
 	}
@@ -154,24 +153,4 @@ func (r *runner) call(v *invocation, as role) (goja.Value, error) {
 		}
 	}
 	return v.call(r.main, as)
-}
-
-// lookUp asks for all the lookups that a script is waiting on.
-func (j *job) lookUp(ctx context.Context, pending []pendingLookup) ([]json.RawMessage, error) {
-	answers := make([]json.RawMessage, len(pending))
-	if len(pending) == 1 {
-		var err error
-		answers[0], err = j.in.Lookup(ctx, pending[0].Lookup)
-		return answers, err
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(maxWorkers)
-	lookUp := j.in.Lookup
-	for i, p := range pending {
-		group.Go(func() (err error) {
-			answers[i], err = lookUp(ctx, p.Lookup)
-			return err
-		})
-	}
-	return answers, group.Wait()
 }

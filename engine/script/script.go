@@ -1,11 +1,13 @@
-// Package script owns the operator's TypeScript and JavaScript: transforms, filters, hooks and destinations. It bundles
-// them with esbuild, runs them in goja, and stops one that loops, recurses or keeps allocating. Scripts are trusted
-// code: the limits catch mistakes, and are not a sandbox.
+// Package script owns the operator's TypeScript and JavaScript: transforms, filters, hooks and destinations. It runs
+// them in goja, and stops one that loops, recurses or keeps allocating. Scripts are trusted code: the limits catch
+// mistakes, and are not a sandbox.
 package script
 
 import (
 	_ "embed"
 	"time"
+
+	"ebb/engine/script/hostio"
 )
 
 // Types is ebb.d.ts: the declarations that let an editor check transforms and hooks.
@@ -17,11 +19,11 @@ var Types string
 const TimeLimit = 5 * time.Second
 
 const (
-	maxDepth   = 2000      // nested calls
-	maxGrowth  = 128 << 20 // bytes that the heap may grow during a run
-	perByte    = 32        // more growth for each byte of input: parsed JSON is many times its text
-	maxBytes   = 64 << 20  // a string, a buffer, a file read, or all the outputs of one message
-	maxItems   = 4 << 20   // an array given to a built-in
+	maxDepth   = 2000            // nested calls
+	maxGrowth  = 128 << 20       // bytes that the heap may grow during a run
+	perByte    = 32              // more growth for each byte of input: parsed JSON is many times its text
+	maxBytes   = hostio.MaxBytes // a string, a buffer, or all the outputs of one message
+	maxItems   = 4 << 20         // an array given to a built-in
 	maxOutputs = 1000
 	maxLookups = 10_000 // for one message
 	maxMeta    = 1 << 20

@@ -31,7 +31,7 @@ func LoadSender(path string, where HookContext) (*Sender, error) {
 func (s *Sender) instantiate(ctx context.Context, l *loop) *Error {
 	return l.await(ctx, 0, func() (goja.Value, error) {
 		l.failsOnUnhandled = true
-		if err := l.offerHost(); err != nil {
+		if err := l.installHost(); err != nil {
 			return nil, err
 		}
 		var err error
@@ -66,7 +66,8 @@ func (s *Sender) send(ctx context.Context, l *loop, in *Input) (Result, error) {
 		l.end()
 		return nil
 	})
-	if cause := context.Cause(ctx); e != nil && cause != ctx.Err() { //nolint:errorlint // it is a lookup's own error or none
+	cause := context.Cause(ctx)
+	if e != nil && cause != ctx.Err() { //nolint:errorlint // the cause is a lookup's own error, or ctx.Err itself
 		return Result{}, cause
 	}
 	if e != nil {

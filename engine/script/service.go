@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"slices"
 	"time"
+
+	"ebb/engine/script/bundler"
 )
 
 // HookContext is where a hook or a script destination runs.
@@ -29,7 +31,7 @@ type service struct {
 }
 
 func loadService(path string, where HookContext, instantiate func(context.Context, *loop) *Error) (*service, error) {
-	b, err := newBundle(path, hookModules)
+	b, err := newBundle(path, bundler.HookModules)
 	if err != nil {
 		return nil, err
 	}
@@ -58,13 +60,13 @@ func (s *service) inTurn(ctx context.Context, call func(*loop) error) error {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
 	case <-ctx.Done():
-		return s.bundle.late()
+		return s.bundle.pastDeadline()
 	}
 	if s.life.Err() != nil {
 		return errors.New("the script is closed")
 	}
 	if ctx.Err() != nil {
-		return s.bundle.late()
+		return s.bundle.pastDeadline()
 	}
 	if s.loop.ctx.Err() != nil {
 		if e := s.start(ctx); e != nil {
@@ -84,6 +86,6 @@ func (s *service) start(ctx context.Context) *Error {
 	return e
 }
 
-func (b *bundle) late() *Error {
+func (b *bundle) pastDeadline() *Error {
 	return b.fail(TimedOut, "", "look for a loop that never ends, or a wait on something that does not answer")
 }

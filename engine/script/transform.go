@@ -10,6 +10,7 @@ import (
 	"github.com/dop251/goja"
 
 	"ebb/engine/format"
+	"ebb/engine/script/bundler"
 )
 
 // Input is one message for a script. Nothing in it is changed or kept.
@@ -66,17 +67,15 @@ type Result struct {
 // The error from a run is an *Error if the script failed or rejected the message. Any other is from Input.Lookup, or
 // says that the context has ended, and is no fault of the message.
 type Transform struct {
-	// Timeout is TimeLimit, unless changed before the first run.
-	Timeout time.Duration
-
-	bundle *bundle
-	pool   pool
-	slots  scriptSlots
+	timeout time.Duration
+	bundle  *bundle
+	pool    pool
+	slots   scriptSlots
 }
 
 // LoadTransform bundles the script at path and checks that it exports a function. A fault in the script is an *Error.
 func LoadTransform(path string) (*Transform, error) {
-	b, err := newBundle(path, transformModules)
+	b, err := newBundle(path, bundler.TransformModules)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +84,7 @@ func LoadTransform(path string) (*Transform, error) {
 	if e := r.watched(limitsFor(TimeLimit, 0), r.start); e != nil {
 		return nil, atLoad(e)
 	}
-	return &Transform{Timeout: TimeLimit, bundle: b, slots: newScriptSlots()}, nil
+	return &Transform{timeout: TimeLimit, bundle: b, slots: newScriptSlots()}, nil
 }
 
 // Files lists the absolute path of the script and of every file it imports, sorted.

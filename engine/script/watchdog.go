@@ -18,8 +18,8 @@ const maxCharge = 10 * tick
 
 // The reasons to stop a run and repeat it.
 const (
-	// crowded stops a run during which the heap grew. Go cannot say whose memory it is, so the run is repeated alone.
-	crowded Kind = "was stopped to find what uses the memory"
+	// heapGrew stops a run during which the heap grew. Go cannot say whose memory it is, so the run is repeated alone.
+	heapGrew Kind = "was stopped to find what uses the memory"
 	// stalled discards a run that was kept waiting for so long that a regular expression may have given up.
 	stalled Kind = "was kept waiting"
 )
@@ -27,7 +27,7 @@ const (
 type limits struct {
 	time       time.Duration
 	growth     uint64
-	repeatable bool // the run may be stopped as crowded or stalled
+	repeatable bool // the run may be stopped as heapGrew or stalled
 }
 
 func (l limits) stalledKind() Kind {
@@ -37,7 +37,7 @@ func (l limits) stalledKind() Kind {
 	return TimedOut
 }
 
-// peak is the heap as it was when a run was stopped as crowded.
+// peak is the heap as it was when a run was stopped as heapGrew.
 type peak struct {
 	live, grown      uint64
 	releasedByScript bool
@@ -93,12 +93,15 @@ var watcher watchdog
 func (d *watchdog) begin(w *watch, l limits) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	w.limits, w.index = l, len(d.runs)
-	w.began, w.seen, w.charged = time.Now(), false, 0
+	w.limits = l
+	w.index = len(d.runs)
+	w.began = time.Now()
+	w.seen = false
+	w.charged = 0
 	d.runs = append(d.runs, w)
 	if !d.awake {
 		d.awake = true
-		go d.patrol()
+		go d.poll()
 	}
 }
 
@@ -110,7 +113,7 @@ func (d *watchdog) end(w *watch) {
 	d.runs[w.index].index = w.index
 	d.runs[last] = nil
 	d.runs = d.runs[:last]
-	if reason := w.stopped(); reason == crowded || reason == OutOfMemory {
+	if reason := w.stopped(); reason == heapGrew || reason == OutOfMemory {
 		// What this run leaves behind must not count against the others.
 		used, live := heap()
 		for _, other := range d.runs {
@@ -119,7 +122,7 @@ func (d *watchdog) end(w *watch) {
 	}
 }
 
-func (d *watchdog) patrol() {
+func (d *watchdog) poll() {
 	for awake := true; awake; {
 		before := time.Now()
 		time.Sleep(tick)
@@ -136,13 +139,14 @@ func (d *watchdog) patrol() {
 func (d *watchdog) inspect(elapsed time.Duration) {
 	used, live := heap()
 	share := elapsed * time.Duration(processors) / time.Duration(max(processors, len(d.runs)))
-	suspects := 0
+	longRuns := 0 // those that an earlier tick has seen, and so may have grown the heap
 	for _, w := range d.runs {
 		if !w.seen {
-			w.seen, w.floor = true, max(used, live)
+			w.seen = true
+			w.floor = max(used, live)
 			continue
 		}
-		suspects++
+		longRuns++
 		w.charged += share
 		w.floor = min(w.floor, max(used, live))
 	}
@@ -154,8 +158,8 @@ func (d *watchdog) inspect(elapsed time.Duration) {
 			w.stop(TimedOut)
 		case grown > w.growth && w.repeatable:
 			w.peak = peak{live: live, grown: grown}
-			w.stop(crowded)
-		case grown > w.growth && suspects == 1, grown > 2*w.growth:
+			w.stop(heapGrew)
+		case grown > w.growth && longRuns == 1, grown > 2*w.growth:
 			w.stop(OutOfMemory)
 		case used > w.floor+w.growth:
 			d.collect()
@@ -163,7 +167,7 @@ func (d *watchdog) inspect(elapsed time.Duration) {
 	}
 }
 
-// collect finds out how much of the heap is garbage, without keeping the watchdog from its rounds.
+// collect finds out how much of the heap is garbage, without delaying the watchdog's next tick.
 func (d *watchdog) collect() {
 	if d.collecting.CompareAndSwap(false, true) {
 		go func() {

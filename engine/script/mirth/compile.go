@@ -2,7 +2,6 @@ package mirth
 
 import (
 	"fmt"
-	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,7 +11,8 @@ import (
 	"github.com/dop251/goja/ast"
 	"github.com/dop251/goja/parser"
 	"github.com/dop251/goja/token"
-	"github.com/dop251/goja/unistring"
+
+	"ebb/engine/script/syntax"
 )
 
 // Suffix ends the name of a file that holds a Mirth script: the body of a function, in sloppy mode, with E4X's operators.
@@ -43,7 +43,7 @@ func (m *module) compile(names []string, library, scripts []map[string]string) g
 	tree, err := goja.Parse(name, code.String(), parser.WithDisableSourceMaps)
 	var program *goja.Program
 	if err == nil {
-		Walk(tree, nil, withE4X)
+		syntax.Walk(tree, nil, withE4X)
 		program, err = m.host.Compile(tree)
 	}
 	if err != nil {
@@ -87,10 +87,10 @@ func withE4X(n ast.Node) ast.Node {
 	case *ast.CallExpression:
 		switch callee := n.Callee.(type) {
 		case *ast.DotExpression:
-			callee.Left = call("__receiver", callee.Left)
+			callee.Left = syntax.Call("__receiver", callee.Left)
 		case *ast.BracketExpression:
 			if _, ok := callee.Member.(*ast.StringLiteral); ok {
-				callee.Left = call("__receiver", callee.Left)
+				callee.Left = syntax.Call("__receiver", callee.Left)
 			}
 		}
 	case *ast.UnaryExpression:
@@ -100,15 +100,17 @@ func withE4X(n ast.Node) ast.Node {
 	case *ast.BinaryExpression:
 		switch {
 		case n.Operator == token.EQUAL:
-			return call("__equals", n.Left, n.Right)
+			return syntax.Call("__equals", n.Left, n.Right)
 		case n.Operator == token.NOT_EQUAL:
-			return &ast.UnaryExpression{Operator: token.NOT, Idx: n.Idx0(), Operand: call("__equals", n.Left, n.Right)}
+			equal := syntax.Call("__equals", n.Left, n.Right)
+return &ast.UnaryExpression{Operator: token.NOT, Idx: n.Idx0(), Operand: equal}
 		case n.Operator == token.PLUS && mayBeXML(n.Left) && mayBeXML(n.Right):
-			return call("__add", n.Left, n.Right)
+			return syntax.Call("__add", n.Left, n.Right)
 		}
 	case *ast.AssignExpression:
 		if n.Operator == token.PLUS && mayBeXML(n.Right) && !changesAnything(n.Left) {
-			n.Operator, n.Right = token.ASSIGN, call("__add", n.Left, n.Right)
+			n.Operator = token.ASSIGN
+			n.Right = syntax.Call("__add", n.Left, n.Right)
 		}
 	case *ast.IfStatement:
 		exposeFunctions(n.Consequent, n.Alternate)
@@ -120,34 +122,30 @@ func withE4X(n ast.Node) ast.Node {
 	return n
 }
 
-func call(name string, arguments ...ast.Expression) ast.Expression {
-	at := arguments[0].Idx0()
-	callee := &ast.Identifier{Name: unistring.String(name), Idx: at}
-	return &ast.CallExpression{Callee: callee, ArgumentList: arguments, LeftParenthesis: at, RightParenthesis: at}
-}
-
 // typeOf keeps typeof's tolerance of a name that was never declared.
 func typeOf(n *ast.UnaryExpression) ast.Expression {
 	if _, ok := n.Operand.(*ast.Identifier); !ok {
-		return call("__typeof", n.Operand)
+		return syntax.Call("__typeof", n.Operand)
 	}
-	isObject := &ast.BinaryExpression{Operator: token.STRICT_EQUAL, Left: n,
-		Right: &ast.StringLiteral{Idx: n.Idx, Value: "object"}}
-	return &ast.ConditionalExpression{Test: isObject, Consequent: call("__typeof", n.Operand), Alternate: n}
+	isObject := &ast.BinaryExpression{
+		Operator: token.STRICT_EQUAL, Left: n, Right: &ast.StringLiteral{Idx: n.Idx, Value: "object"},
+	}
+	return &ast.ConditionalExpression{Test: isObject, Consequent: syntax.Call("__typeof", n.Operand), Alternate: n}
 }
 
 func mayBeXML(e ast.Expression) bool {
-	switch e.(type) {
-	case *ast.StringLiteral, *ast.NumberLiteral, *ast.TemplateLiteral, *ast.BinaryExpression:
-		binary, ok := e.(*ast.BinaryExpression)
-		return ok && (binary.Operator == token.LOGICAL_OR || binary.Operator == token.LOGICAL_AND)
+	switch e := e.(type) {
+	case *ast.StringLiteral, *ast.NumberLiteral, *ast.TemplateLiteral:
+		return false
+	case *ast.BinaryExpression:
+		return e.Operator == token.LOGICAL_OR || e.Operator == token.LOGICAL_AND
 	}
 	return true
 }
 
 // changesAnything reports whether evaluating e twice would count or assign twice.
 func changesAnything(e ast.Expression) (changes bool) {
-	Walk(e, func(n ast.Node) {
+	syntax.Walk(e, func(n ast.Node) {
 		switch n := n.(type) {
 		case *ast.AssignExpression:
 			changes = true
@@ -167,57 +165,9 @@ func exposeFunctions(statements ...ast.Statement) {
 		}
 		for _, inner := range slices.Clone(block.List) {
 			if declared, ok := inner.(*ast.FunctionDeclaration); ok {
-				block.List = slices.Insert(block.List, 0,
-					ast.Statement(&ast.ExpressionStatement{Expression: call("__expose", declared.Function.Name)}))
+				expose := &ast.ExpressionStatement{Expression: syntax.Call("__expose", declared.Function.Name)}
+				block.List = slices.Insert(block.List, 0, ast.Statement(expose))
 			}
 		}
 	}
-}
-
-var astPackage = reflect.TypeFor[ast.Program]().PkgPath()
-
-// Walk visits each node under root once: enter before the node's children, and leave after them. What leave returns takes
-// the place of an expression or statement. Either may be nil. goja has no visitor, hence the reflection.
-func Walk(root ast.Node, enter func(ast.Node), leave func(ast.Node) ast.Node) {
-	seen := map[ast.Node]bool{}
-	var walk func(v, holder reflect.Value)
-	walk = func(v, holder reflect.Value) {
-		switch v.Kind() {
-		case reflect.Interface:
-			walk(v.Elem(), v)
-		case reflect.Slice:
-			for i := range v.Len() {
-				walk(v.Index(i), reflect.Value{})
-			}
-		case reflect.Struct:
-			for i := range v.NumField() {
-				walk(v.Field(i), reflect.Value{})
-			}
-		case reflect.Pointer:
-			if v.IsNil() || v.Type().Elem().PkgPath() != astPackage {
-				return
-			}
-			n, isNode := reflect.TypeAssert[ast.Node](v)
-			if !isNode {
-				walk(v.Elem(), reflect.Value{})
-				return
-			}
-			// A declaration is reachable twice: from its statement, and from its function's list.
-			if seen[n] {
-				return
-			}
-			seen[n] = true
-			if enter != nil {
-				enter(n)
-			}
-			walk(v.Elem(), reflect.Value{})
-			if leave == nil {
-				return
-			}
-			if replacement := leave(n); replacement != n && holder.IsValid() {
-				holder.Set(reflect.ValueOf(replacement))
-			}
-		}
-	}
-	walk(reflect.ValueOf(root), reflect.Value{})
 }

@@ -199,9 +199,10 @@ func inZone(wall time.Time, zone *time.Location) time.Time {
 func (r *dateReader) number(p datePart, fixed bool) bool {
 	r.rest = strings.TrimLeft(r.rest, " \t")
 	text := r.rest
-	if fixed && len(text) < p.count {
-		return false
-	} else if fixed {
+	if fixed {
+		if len(text) < p.count {
+			return false
+		}
 		text = text[:p.count]
 	}
 	text = text[:len(text)-len(strings.TrimLeft(strings.TrimPrefix(text, "-"), "0123456789"))]
@@ -243,7 +244,9 @@ func (r *dateReader) offset() bool {
 	if match == nil {
 		return false
 	}
-	offset, _ := time.ParseDuration(cmp.Or(match[1], "0") + "h" + cmp.Or(match[2], "0") + "m") // the pattern has only digits
-	r.rest, r.zone = r.rest[len(match[0]):], time.FixedZone("", int(offset.Seconds()))
+	hours, minutes := cmp.Or(match[1], "0"), cmp.Or(match[2], "0")
+	offset, _ := time.ParseDuration(hours + "h" + minutes + "m") // the pattern has only digits
+	r.rest = r.rest[len(match[0]):]
+	r.zone = time.FixedZone("", int(offset.Seconds()))
 	return true
 }

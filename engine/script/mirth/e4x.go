@@ -150,8 +150,9 @@ func (m *module) putChild(parent *node, child name, value goja.Value) {
 	case parent.kind != elementNode:
 		return
 	case child.attribute:
-		parent.setAttribute(&node{name: child.local, uri: child.uri, prefix: parent.prefixFor(child.uri),
-			text: value.String()})
+		parent.setAttribute(&node{
+			name: child.local, uri: child.uri, prefix: parent.prefixFor(child.uri), text: value.String(),
+		})
 		return
 	case child.local == "*":
 		parent.setChildren(m.nodesOf(value))

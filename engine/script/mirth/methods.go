@@ -2,7 +2,6 @@ package mirth
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/dop251/goja"
 )
@@ -109,7 +108,9 @@ func (m *module) listMethods() map[string]listMethod {
 			return found
 		},
 		"contains": func(x *xmlValue, c call) any {
-			return slices.ContainsFunc(x.nodes, func(n *node) bool { return m.unwrap(m.wrapNode(n)).equals(c.Argument(0)) })
+			return slices.ContainsFunc(x.nodes, func(n *node) bool {
+				return m.unwrap(m.wrapNode(n)).equals(c.Argument(0))
+			})
 		},
 		"copy": func(x *xmlValue, _ call) any {
 			copies := make([]*node, len(x.nodes))
@@ -277,23 +278,4 @@ func (m *module) construct(class string, first, second string) goja.Value {
 		panic(err)
 	}
 	return object
-}
-
-// indent is XmlUtil.prettyPrint.
-func indent(n *node, depth int) {
-	if n.hasSimpleContent() {
-		if isBlank(n.content()) {
-			n.children = nil
-		}
-		return
-	}
-	children := n.children
-	n.children = nil
-	for _, child := range children {
-		indent(child, depth+1)
-		n.addText("\n" + strings.Repeat("    ", depth+1)).add(child)
-	}
-	if isElement(n) {
-		n.addText("\n" + strings.Repeat("    ", depth))
-	}
 }

@@ -13,12 +13,9 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/dop251/goja"
 	"github.com/dop251/goja/ast"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/ianaindex"
 )
 
 // Sources holds the module's JavaScript. It starts at js/channel.js.
@@ -38,7 +35,7 @@ type Host interface {
 	CanReply() bool
 	// Reply answers the sender. The status is 0 unless that is over HTTP.
 	Reply(body []byte, status int, header http.Header)
-	// KeepReply has the answer sent although the run is about to fail.
+	// KeepReply makes Ebb send the answer although the run is about to fail.
 	KeepReply()
 	// Deliver gives one destination an output.
 	Deliver(destination string, body []byte)
@@ -181,22 +178,6 @@ func (m *module) newXMLList(value goja.Value) goja.Value {
 	return m.wrapList(nodes)
 }
 
-func escapeXML(text string, inAttribute bool) string {
-	var w xmlWriter
-	w.escaped(text, inAttribute)
-	return w.String()
-}
-
-// prettyXML leaves text that is not XML as it is.
-func prettyXML(text string) string {
-	root, err := parseDocument(text, "")
-	if err != nil || !isElement(root) {
-		return text
-	}
-	indent(root, 0)
-	return toXMLString(root) + "\n"
-}
-
 // dataType returns read, toXML and write for HL7 or delimited text with the given settings.
 func (m *module) dataType(settings goja.Value) map[string]any {
 	var t dataType
@@ -230,45 +211,6 @@ func (m *module) dataType(settings goja.Value) map[string]any {
 		"toXML": func(text string) string { return toASCIIDocument(read(text)) },
 		"write": write,
 	}
-}
-
-// Charset finds a character set by the name that Java has for it. UTF-8 is nil.
-func Charset(name string) (encoding.Encoding, error) {
-	if name == "" || strings.EqualFold(name, "UTF-8") {
-		return nil, nil
-	}
-	charset, err := ianaindex.IANA.Encoding(name)
-	if err != nil || charset == nil {
-		return nil, fmt.Errorf("there is no character set %q", name)
-	}
-	return charset, nil
-}
-
-func (m *module) received(charsetName string) string {
-	charset, err := Charset(charsetName)
-	m.check(err)
-	body := m.host.Body()
-	if charset != nil {
-		body, err = charset.NewDecoder().Bytes(body)
-		m.check(err)
-	}
-	if !utf8.Valid(body) {
-		panic(m.vm.NewTypeError(`the message is not UTF-8: give channel() its character set, as in charset: "windows-1252"`))
-	}
-	return string(body)
-}
-
-func (m *module) encode(text, charsetName string) []byte {
-	charset, err := Charset(charsetName)
-	m.check(err)
-	if charset == nil {
-		return []byte(text)
-	}
-	body, err := charset.NewEncoder().Bytes([]byte(text))
-	if err != nil {
-		panic(m.vm.NewTypeError("the output has a character that %s lacks", charsetName))
-	}
-	return body
 }
 
 func (m *module) deliver(destination, text, charsetName string) {

@@ -1,11 +1,10 @@
-package script
+package hostio
 
 import (
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// fileRequest is one call of node:fs/promises, as js/fs.js sends it.
-type fileRequest struct {
+// FileRequest is one call of node:fs/promises, as bundler/js/fs.js sends it.
+type FileRequest struct {
 	Op, Path, To     string
 	Data             []byte
 	Flag             string
@@ -24,13 +23,15 @@ type fileRequest struct {
 	Flush            bool
 }
 
-type fileAnswer struct {
+// FileAnswer is the outcome of a FileRequest.
+type FileAnswer struct {
 	Code, Message string // set on failure
 	Data          []byte
-	Entries       []fileEntry
+	Entries       []FileEntry
 }
 
-type fileEntry struct {
+// FileEntry is a file that stat or readdir found.
+type FileEntry struct {
 	Name               string
 	File, Folder, Link bool
 	Size               int64
@@ -42,8 +43,8 @@ var writeFlags = map[string]int{"w": os.O_TRUNC, "wx": os.O_EXCL, "a": os.O_APPE
 // errFolder is Node's own refusal to rm a folder without `recursive`.
 var errFolder = errors.New("the path is a folder: pass { recursive: true }")
 
-// in makes the request safe to use off the machine, with relative paths starting at dir.
-func (r fileRequest) in(dir string) fileRequest {
+// In returns a copy that shares no memory with the script, and whose relative paths start at dir.
+func (r FileRequest) In(dir string) FileRequest {
 	for _, path := range []*string{&r.Path, &r.To} {
 		// An empty path must stay one: it names nothing, and joined it would name the whole project.
 		if *path != "" && !filepath.IsAbs(*path) {
@@ -54,7 +55,8 @@ func (r fileRequest) in(dir string) fileRequest {
 	return r
 }
 
-func (r fileRequest) do(context.Context) (answer fileAnswer) {
+// Do performs the operation. A failure has the code that Node would give it.
+func (r FileRequest) Do(context.Context) (answer FileAnswer) {
 	var err error
 	switch r.Op {
 	case "read":
@@ -89,20 +91,10 @@ func (r fileRequest) do(context.Context) (answer fileAnswer) {
 	} else if errors.Is(err, errTooLarge) {
 		code = "ERR_FS_FILE_TOO_LARGE"
 	}
-	return fileAnswer{Code: code, Message: fmt.Sprintf("%s: %v, %s '%s'", code, err, r.Op, r.Path)}
+	return FileAnswer{Code: code, Message: fmt.Sprintf("%s: %v, %s '%s'", code, err, r.Op, r.Path)}
 }
 
-var errTooLarge = fmt.Errorf("more than %d MiB to read", maxBytes>>20)
-
-func readAll(from io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(from, maxBytes+1))
-	if len(data) > maxBytes {
-		return nil, errTooLarge
-	}
-	return data, err
-}
-
-func (r fileRequest) read() ([]byte, error) {
+func (r FileRequest) read() ([]byte, error) {
 	file, err := os.Open(r.Path)
 	if err != nil {
 		return nil, err
@@ -111,7 +103,7 @@ func (r fileRequest) read() ([]byte, error) {
 	return readAll(file)
 }
 
-func (r fileRequest) write() error {
+func (r FileRequest) write() error {
 	flag, ok := writeFlags[r.Flag]
 	if !ok {
 		return fmt.Errorf("the flag %q is not one of w, wx, a and ax", r.Flag)
@@ -126,7 +118,7 @@ func (r fileRequest) write() error {
 	return errors.Join(err, file.Close())
 }
 
-func (r fileRequest) remove() error {
+func (r FileRequest) remove() error {
 	info, err := os.Lstat(r.Path)
 	switch {
 	case err != nil:
@@ -143,25 +135,26 @@ func (r fileRequest) remove() error {
 	return err
 }
 
-func (r fileRequest) stat() ([]fileEntry, error) {
+func (r FileRequest) stat() ([]FileEntry, error) {
 	info, err := os.Stat(r.Path)
 	if err != nil {
 		return nil, err
 	}
 	entry := entryOf(info.Name(), info.Mode())
-	entry.Size, entry.Modified = info.Size(), float64(info.ModTime().UnixMicro())/1000
-	return []fileEntry{entry}, nil
+	entry.Size = info.Size()
+	entry.Modified = float64(info.ModTime().UnixMicro()) / 1000
+	return []FileEntry{entry}, nil
 }
 
-func (r fileRequest) list() ([]fileEntry, error) {
+func (r FileRequest) list() ([]FileEntry, error) {
 	found, err := os.ReadDir(r.Path)
-	entries := make([]fileEntry, len(found))
+	entries := make([]FileEntry, len(found))
 	for i, entry := range found {
 		entries[i] = entryOf(entry.Name(), entry.Type())
 	}
 	return entries, err
 }
 
-func entryOf(name string, mode fs.FileMode) fileEntry {
-	return fileEntry{Name: name, File: mode.IsRegular(), Folder: mode.IsDir(), Link: mode&fs.ModeSymlink != 0}
+func entryOf(name string, mode fs.FileMode) FileEntry {
+	return FileEntry{Name: name, File: mode.IsRegular(), Folder: mode.IsDir(), Link: mode&fs.ModeSymlink != 0}
 }

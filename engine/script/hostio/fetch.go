@@ -1,4 +1,4 @@
-package script
+package hostio
 
 import (
 	"context"
@@ -7,13 +7,14 @@ import (
 	"time"
 )
 
-// fetchRequest is one call of fetch, as js/globals.js sends it.
-type fetchRequest struct {
+// FetchRequest is one call of fetch, as js/globals.js sends it.
+type FetchRequest struct {
 	Method, Address, Body string
 	Headers               [][]string // name, value
 }
 
-type fetchAnswer struct {
+// FetchAnswer is the outcome of a FetchRequest.
+type FetchAnswer struct {
 	Message    string // set on failure
 	Status     int
 	StatusText string
@@ -28,30 +29,32 @@ var fetchClient = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-func (r fetchRequest) do(ctx context.Context) fetchAnswer {
+// Do sends the request, and reads the whole response.
+func (r FetchRequest) Do(ctx context.Context) FetchAnswer {
 	request, err := http.NewRequestWithContext(ctx, r.Method, r.Address, strings.NewReader(r.Body))
 	if err != nil {
-		return fetchAnswer{Message: err.Error()}
+		return FetchAnswer{Message: err.Error()}
 	}
 	for _, header := range r.Headers {
 		request.Header.Add(header[0], header[1])
 	}
 	response, err := fetchClient.Do(request)
 	if err != nil {
-		return fetchAnswer{Message: err.Error()}
+		return FetchAnswer{Message: err.Error()}
 	}
 	defer response.Body.Close()
 	body, err := readAll(response.Body)
 	if err != nil {
-		return fetchAnswer{Message: err.Error()}
+		return FetchAnswer{Message: err.Error()}
 	}
-	return fetchAnswer{
+	return FetchAnswer{
 		Status: response.StatusCode, StatusText: http.StatusText(response.StatusCode),
-		Headers: lowerCased(response.Header), Body: string(body),
+		Headers: LowerCased(response.Header), Body: string(body),
 	}
 }
 
-func lowerCased(header http.Header) map[string]string {
+// LowerCased gives headers as fetch has them: by lower-case name, with repeated values joined.
+func LowerCased(header http.Header) map[string]string {
 	headers := make(map[string]string, len(header))
 	for name, values := range header {
 		headers[strings.ToLower(name)] = strings.Join(values, ", ")
