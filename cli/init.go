@@ -18,6 +18,7 @@ import (
 	"ebb/engine/config"
 	"ebb/engine/connection/database"
 	"ebb/engine/script"
+	"ebb/eventlog/disk"
 )
 
 //go:embed templates
@@ -201,7 +202,7 @@ func writeProject(dir string, files map[string][]byte) (created, kept []string, 
 		if path == keyFile {
 			_, err = writeKey(target)
 		} else {
-			err = writeNew(target, files[path])
+			err = disk.WriteNew(target, files[path], 0o644)
 		}
 		if err != nil {
 			return nil, nil, err
@@ -209,16 +210,4 @@ func writeProject(dir string, files map[string][]byte) (created, kept []string, 
 		created = append(created, path)
 	}
 	return created, kept, nil
-}
-
-func writeNew(path string, content []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(content)
-	return errors.Join(err, f.Close())
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -78,7 +77,8 @@ func (c *channel) needs(name, what string) {
 func (c *channel) dir() string { return path.Join("channels", c.Name) }
 
 func (c *channel) nameDestinations() {
-	c.names, c.destinations = nameSet{"source": true}, map[*element]string{}
+	c.names = nameSet{"source": true}
+	c.destinations = map[*element]string{}
 	for _, e := range c.xml.find("destinationConnectors").all() {
 		if !e.isNot("enabled") {
 			c.destinations[e] = c.names.claim(slug(e.text("name"), "destination"), "-")
@@ -88,17 +88,24 @@ func (c *channel) nameDestinations() {
 
 func (c *channel) convert() {
 	c.templates = c.project.templatesFor(c.xml)
-	c.identifiers, c.metaNames = nameSet{"channel": true, "env": true}, nameSet{"id": true, "date": true}
-	c.written, c.configured, c.unset, c.answering = map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}
-	connectors := slices.DeleteFunc(slices.Clone(c.xml.find("destinationConnectors").all()), func(e *element) bool {
+	c.identifiers = nameSet{"channel": true, "env": true}
+	c.metaNames = nameSet{"id": true, "date": true}
+	c.written = map[string]bool{}
+	c.configured = map[string]bool{}
+	c.unset = map[string]bool{}
+	c.answering = map[string]bool{}
+	var connectors []*element
+	for _, e := range c.xml.find("destinationConnectors").all() {
 		if e.isNot("enabled") {
 			c.note("The destination %q is disabled, and was left out.", e.text("name"))
+		} else {
+			connectors = append(connectors, e)
 		}
-		return e.isNot("enabled")
-	})
+	}
 
 	c.transform = object{{"id", c.id}, {"name", c.Source}}
 	c.channelScripts()
+	c.reviewDeployScripts()
 	source := c.xml.find("sourceConnector")
 	c.transform.set("source", c.steps("Source", "source", "SOURCE_FILTER", source, nil))
 	var destinations []*destination
@@ -122,7 +129,7 @@ func (c *channel) convert() {
 }
 
 // xmlWasTextInJSON matches the versions whose JSON.stringify wrote XML as its text. Later ones leave it out.
-var xmlWasTextInJSON = regexp.MustCompile(`^3\.[456]\.`)
+var xmlWasTextInJSON = lazyRegexp(`^3\.[456]\.`)
 
 func (c *channel) finish(fields object) {
 	c.outputs = append(c.outputs, c.routed...)
@@ -130,7 +137,7 @@ func (c *channel) finish(fields object) {
 		c.transform.set("routes", c.routes)
 	}
 	c.configuration()
-	if len(c.imports) > 0 && xmlWasTextInJSON.MatchString(c.xml.attribute("version")) {
+	if len(c.imports) > 0 && xmlWasTextInJSON().MatchString(c.xml.attribute("version")) {
 		c.transform.set("xmlAsTextInJSON", true)
 	}
 	if c.scripted || len(c.imports) > 0 {
@@ -171,10 +178,10 @@ func (c *channel) configuration() {
 	}
 }
 
-var secretInURL = regexp.MustCompile(`(?i)://[^/@]*:[^/@]*@|[?&;][\w.-]*(passw\w*|pwd|secret|token|key)=`)
+var secretInURL = lazyRegexp(`(?i)://[^/@]*:[^/@]*@|[?&;][\w.-]*(passw\w*|pwd|secret|token|key)=`)
 
 func isSecret(name, value string) bool {
-	return secretName.MatchString(name) || secretInURL.MatchString(value)
+	return secretName().MatchString(name) || secretInURL().MatchString(value)
 }
 
 func (c *channel) writeTransform() {
@@ -184,8 +191,8 @@ func (c *channel) writeTransform() {
 		names += ", env"
 	}
 	imports := append([]string{"import { " + names + ` } from "ebb/mirth";`}, c.imports...)
-	c.project.files[path.Join(c.dir(), "transform.js")] = strings.Join(imports,
-		"\n") + "\n\nexport default channel(" + settings + ");\n"
+	source := strings.Join(imports, "\n") + "\n\nexport default channel(" + settings + ");\n"
+	c.project.files[path.Join(c.dir(), "transform.js")] = source
 }
 
 // include has transform.js import a file of the project, and returns the name that it has there.
@@ -209,10 +216,15 @@ func (c *channel) include(file string) code {
 	return code(name)
 }
 
-// addScript writes a script in the channel's folder.
-func (c *channel) addScript(name string, s *script) code {
+// saveScript writes a script in the channel's folder.
+func (c *channel) saveScript(name string, s *script) {
 	s.path = path.Join(c.dir(), name+module.Suffix)
 	c.project.files[s.path] = s.code
+}
+
+// addScript saves a script, and has transform.js import it.
+func (c *channel) addScript(name string, s *script) code {
+	c.saveScript(name, s)
 	return c.include(s.path)
 }
 
@@ -226,13 +238,14 @@ func (c *channel) setLibrary(stage *object, library []*codeTemplate) {
 	}
 }
 
-// channelScripts takes the pre- and postprocessors, the server's too, and checks that the deploy scripts do not matter.
+// channelScripts takes the pre- and postprocessors, the server's too.
 func (c *channel) channelScripts() {
 	var running []*script
 	add := func(to *list, place, name, text string) *script {
 		s := newScript(place, text, nil)
 		if !s.isEmpty() {
-			*to, running = append(*to, c.addScript(name, s)), append(running, s)
+			*to = append(*to, c.addScript(name, s))
+			running = append(running, s)
 		}
 		return s
 	}
@@ -257,16 +270,20 @@ func (c *channel) channelScripts() {
 			}
 		}
 	}
+}
+
+// reviewDeployScripts adds a todo for a deploy or undeploy script that has an effect outside itself.
+func (c *channel) reviewDeployScripts() {
 	for _, s := range []*script{
 		newScript("Deploy script", c.xml.raw("deployScript"), nil),
 		newScript("Undeploy script", c.xml.raw("undeployScript")+c.xml.raw("shutdownScript"), nil),
 	} {
 		outside := slices.ContainsFunc(s.uses, func(u use) bool {
-			return u.name == "router" || u.name != "" && !s.declared[u.name] && !slices.Contains(defined, u.name)
+			unknown := u.name != "" && !s.declared[u.name] && !slices.Contains(defined, u.name)
+			return unknown || u.name == "router"
 		})
-		if s.broken != nil || outside && !s.onlyLogs {
-			s.path = path.Join(c.dir(), slug(s.place, "")+module.Suffix)
-			c.project.files[s.path] = s.code
+		if s.broken != nil || (outside && !s.onlyLogs) {
+			c.saveScript(slug(s.place, ""), s)
 			c.todo(s.where(1), "Ebb runs no script at a start or stop, and this one uses Java, global state or other code: "+
 				"use constants, a lookup, or a hook on `started`")
 		}
@@ -295,8 +312,8 @@ func (c *channel) transformer(place, name string, transformer *element, steps *s
 		}
 		text = strings.ToValidUTF8(string(decoded), "\ufffd")
 	}
-	inType, outType := cmp.Or(transformer.text("inboundDataType"), "HL7V2"), cmp.Or(transformer.text("outboundDataType"),
-		"HL7V2")
+	inType := cmp.Or(transformer.text("inboundDataType"), "HL7V2")
+	outType := cmp.Or(transformer.text("outboundDataType"), "HL7V2")
 	hasTemplate := strings.TrimSpace(text) != ""
 	inbound := c.dataType(place, inType, transformer.find("inboundProperties/serializationProperties"))
 	outSettings := []*element{transformer.find("outboundProperties/deserializationProperties")}
@@ -310,7 +327,9 @@ func (c *channel) transformer(place, name string, transformer *element, steps *s
 	if outbound != inType {
 		stage.set("outbound", outbound)
 	}
-	if inbound != inType && inType == "DELIMITED" || outbound != outType && outType == "DELIMITED" {
+	customDelimitedIn := inType == "DELIMITED" && inbound != inType
+	customDelimitedOut := outType == "DELIMITED" && outbound != outType
+	if customDelimitedIn || customDelimitedOut {
 		stage.set("convert", true)
 	}
 	c.scripted = c.scripted || len(stage) > 0

@@ -2,7 +2,6 @@ package mirth
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,10 +17,11 @@ var (
 		{"stripNamespaces", false}, {"columnDelimiter", ","}, {"recordDelimiter", "\n"}, {"quoteToken", `"`},
 		{"quoteEscapeToken", `\`}, {"escapeWithDoubleQuote", true}, {"numberedRows", false}, {"ignoreCR", true},
 	}
-	delimiterEscape = regexp.MustCompile(`\\[btnfr]|0x[0-9a-fA-F]{2}`)
+	delimiterEscape = lazyRegexp(`\\[btnfr]|0x[0-9a-fA-F]{2}`)
 )
 
-// dataType returns a type's name, or an object if any of its settings is not the default. The first to have one counts.
+// dataType returns a type's name, or an object if any of its settings is not the default.
+// Of the elements that have a setting, the first counts.
 func (c *channel) dataType(place, name string, from ...*element) any {
 	if !slices.Contains(dataTypes, name) {
 		c.todo(place, "Ebb has no %s data type: take the message as text, and read it in JavaScript", name)
@@ -31,7 +31,8 @@ func (c *channel) dataType(place, name string, from ...*element) any {
 	for _, e := range from {
 		merged.children = append(merged.children, e.all()...)
 		if e.is("useStrictParser") {
-			c.todo(place, "it uses the strict HL7 parser, whose paths differ: change them to the form msg['PID']['PID.5']['PID.5.1']")
+			c.todo(place, "it uses the strict HL7 parser, whose paths differ: "+
+				"change them to the form msg['PID']['PID.5']['PID.5.1']")
 		}
 	}
 	settings := object{{"type", name}}
@@ -69,15 +70,19 @@ func unescapeDelimiter(text string) string {
 	if len(text) >= 2 && text[0] == '"' && text[len(text)-1] == '"' {
 		return text[1 : len(text)-1]
 	}
-	return delimiterEscape.ReplaceAllStringFunc(text, func(escape string) string {
+	return delimiterEscape().ReplaceAllStringFunc(text, func(escape string) string {
 		plain, _ := strconv.Unquote(`"` + strings.Replace(escape, "0x", `\u00`, 1) + `"`) // the pattern allows nothing else
 		return plain
 	})
 }
 
+func charsetName(properties *element) string {
+	return cmp.Or(properties.text("charsetEncoding"), properties.text("charset"))
+}
+
 // charset returns a connector's character set, or "" for UTF-8, which is also taken for Mirth's default.
 func (c *channel) charset(place string, properties *element) string {
-	name := cmp.Or(properties.text("charsetEncoding"), properties.text("charset"))
+	name := charsetName(properties)
 	if name == "DEFAULT_ENCODING" || name == "NONE" {
 		return ""
 	}

@@ -4,22 +4,21 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 )
 
 const (
 	encodedData = "${message.encodedData}"
-	// nowhere is the destination script of a connector that sends nothing.
-	nowhere     = "mirth/nowhere.js"
-	nowhereCode = `// A JavaScript Writer, or a Channel Writer to no channel, sends nothing.
+	// noOpScript is the destination script of a connector that sends nothing.
+	noOpScript = "mirth/nowhere.js"
+	noOpCode   = `// A JavaScript Writer, or a Channel Writer to no channel, sends nothing.
 // Its code has run in the channel's transform, and this only records the delivery.
 // To send something, give the destination a script of its own.
 export default async () => {};
 `
-	asItIs     = "mirth/as-it-is.js"
-	asItIsCode = `// The channel's transform has already made this destination's output, in the destination's format.
+	passThroughScript = "mirth/as-it-is.js"
+	passThroughCode   = `// The channel's transform has already made this destination's output, in the destination's format.
 export default (msg) => msg;
 `
 )
@@ -39,7 +38,8 @@ func (d *destination) key() string { return "d" + d.xml.text("metaDataId") }
 
 // isAnswer reports whether a source with these settings answers its sender with the destination's answer.
 func (d *destination) isAnswer(source *element) bool {
-	variable := source.text("sourceConnectorProperties/responseVariable") + source.text("responseConnectorProperties/responseVariable")
+	variable := source.text("sourceConnectorProperties/responseVariable") +
+		source.text("responseConnectorProperties/responseVariable")
 	return variable == d.key() || variable == d.xml.text("name")
 }
 
@@ -56,9 +56,11 @@ func (c *channel) newDestination(e *element) *destination {
 		d.kind = "script"
 	}
 	if d.kind != "script" {
-		c.answering[d.key()], c.answering[e.text("name")] = true, true
+		c.answering[d.key()] = true
+		c.answering[e.text("name")] = true
 	}
-	c.written[d.key()], c.written[e.text("name")] = true, true
+	c.written[d.key()] = true
+	c.written[e.text("name")] = true
 	d.stage = object{{"id", e.number("metaDataId")}, {"name", e.text("name")}, {"to", name}}
 	if e.isNot("waitForPrevious") {
 		d.stage.set("waitForPrevious", false)
@@ -70,11 +72,11 @@ func (c *channel) newDestination(e *element) *destination {
 		more = append(more, writer)
 		later.set("writer", c.addScript(name+".writer", writer))
 	}
-	if steps := c.transformerScript(d.place+" response transformer", e.find("responseTransformer")); steps != nil {
-		if d.runsResponse(steps) {
-			more = append(more, steps)
-			later.set("response", c.transformer(steps.place, name+".response", e.find("responseTransformer"), steps))
-		}
+	response := e.find("responseTransformer")
+	steps := c.transformerScript(d.place+" response transformer", response)
+	if steps != nil && d.runsResponse(steps) {
+		more = append(more, steps)
+		later.set("response", c.transformer(steps.place, name+".response", response, steps))
 	}
 	d.stage = slices.Concat(d.stage, c.steps(d.place, name, "DESTINATION_", e, more), later)
 	return d
@@ -93,8 +95,7 @@ func (d *destination) runsResponse(steps *script) bool {
 	case steps.onlyLogs:
 		d.note("The response transformer of %s only wrote to the log, and was left out. Ebb keeps each answer.", d.place)
 	default:
-		steps.path = path.Join(d.dir(), d.name+".response.mirth.js")
-		d.project.files[steps.path] = steps.code
+		d.saveScript(d.name+".response", steps)
 		d.todo(steps.where(1), "it works on the destination's answer: write it as the destination's `response` script")
 	}
 	return false
@@ -124,7 +125,8 @@ func (d *destination) convert() {
 			d.xml.text("transportName"))
 	}
 	if settings == nil {
-		d.kind, settings = "script", "../../"+d.project.addShared(nowhere, nowhereCode)
+		d.kind = "script"
+		settings = "../../" + d.project.addShared(noOpScript, noOpCode)
 	}
 	d.scripted = d.scripted || d.kind != "mllp"
 	output := object{{"name", d.name}}
@@ -134,7 +136,7 @@ func (d *destination) convert() {
 		output = append(output, d.converts(d.format)...)
 	}
 	output.set(d.kind, settings)
-	// A sender that waits for the delivery tries again itself.
+	// If the sender waits for the delivery, it is the sender that tries again, so Ebb needs no retry settings.
 	awaited := d.isAnswer(d.channel.xml.find("sourceConnector/properties")) || storesNoContent(d.channel.xml)
 	if d.kind != "script" && d.kind != "channel" && !awaited {
 		output = append(output, d.queue()...)
@@ -148,12 +150,12 @@ func (d *destination) convert() {
 	d.outputs = append(d.outputs, output)
 }
 
-// converts gives a destination of another format than the channel's the transform that Ebb asks for in that case.
+// converts returns the transform setting that Ebb requires of a destination whose format is not the channel's.
 func (c *channel) converts(format string) object {
 	if format == c.format || format == "raw" || c.format == "raw" {
 		return nil
 	}
-	return object{{"transform", "../../" + c.project.addShared(asItIs, asItIsCode)}}
+	return object{{"transform", "../../" + c.project.addShared(passThroughScript, passThroughCode)}}
 }
 
 func (d *destination) queue() (settings object) {
@@ -210,7 +212,8 @@ func (d *destination) tcpSender() object {
 	d.unsupported(p.is("overrideLocalBinding"), "choosing the local address", "route it in the operating system")
 	host, port := d.fixed("host", p.text("remoteAddress")), d.port(p.text("remotePort"))
 	own := d.channel.xml.text("sourceConnector/properties/listenerConnectorProperties/port")
-	d.unsupported(isLoopback(host) && own == p.text("remotePort"), "sending to the channel's own source", "change the port")
+	d.unsupported(isLoopback(host) && own == p.text("remotePort"), "sending to the channel's own source",
+		"change the port")
 	settings := append(d.endpoint(host, port), d.mllp()...)
 	if wait := p.number("responseTimeout"); wait > 0 {
 		settings.set("timeout", milliseconds(wait))
@@ -229,8 +232,8 @@ func (d *destination) tcpSender() object {
 }
 
 var (
-	uniqueName = regexp.MustCompile(`messageId|MessageId|UUID|SYSTIME|COUNT|DATE|originalFilename|date\.get\([^)]*s`)
-	dateOnly   = regexp.MustCompile(`^([^$]|\$\{date\.get\([^)]*\)\})*$`)
+	uniqueName = lazyRegexp(`messageId|MessageId|UUID|SYSTIME|COUNT|DATE|originalFilename|date\.get\([^)]*s`)
+	dateOnly   = lazyRegexp(`^([^$]|\$\{date\.get\([^)]*\)\})*$`)
 )
 
 func (d *destination) fileWriter() object {
@@ -241,7 +244,8 @@ func (d *destination) fileWriter() object {
 	folders := strings.Split(dir, "/")
 	for i := 1; i < len(folders); i++ {
 		if _, perMessage, _ := d.resolve(folders[i]); perMessage {
-			dir, name = cmp.Or(strings.Join(folders[:i], "/"), "/"), path.Join(strings.Join(folders[i:], "/"), name)
+			dir = cmp.Or(strings.Join(folders[:i], "/"), "/")
+			name = path.Join(strings.Join(folders[i:], "/"), name)
 			break
 		}
 	}
@@ -252,47 +256,22 @@ func (d *destination) fileWriter() object {
 	}
 	t, _, _ := d.resolve(name)
 	pattern := d.perMessage(t)
-	d.unsupported(strings.Contains("/"+pattern, "/.") || strings.Contains(pattern, `\`), "the file name "+name, "use one with no \\ and no leading dot")
+	badName := strings.Contains("/"+pattern, "/.") || strings.Contains(pattern, `\`)
+	d.unsupported(badName, "the file name "+name, "use one with no \\ and no leading dot")
 	if pattern != "" {
 		settings.set("name", strings.TrimPrefix(pattern, "/"))
 	}
 	switch {
-	case uniqueName.MatchString(name):
-	case dateOnly.MatchString(t.String()):
-		d.todo(d.place, "many messages go to the one file %s, and Ebb neither appends nor overwrites: put {id} in `name`, or use `batch`", name)
+	case uniqueName().MatchString(name):
+	case dateOnly().MatchString(t.String()):
+		d.todo(d.place, "many messages go to the one file %s, and Ebb neither appends nor overwrites: "+
+			"put {id} in `name`, or use `batch`", name)
 	default:
-		d.note("If two messages give %s the same file name, the second gets a number. Ebb neither appends nor overwrites.", d.place)
+		d.note("If two messages give %s the same file name, the second gets a number. "+
+			"Ebb neither appends nor overwrites.", d.place)
 	}
 	d.body(p.raw("template"))
 	return settings
-}
-
-func (d *destination) databaseWriter() any {
-	connection := d.database()
-	if connection == "" {
-		return nil
-	}
-	var row object
-	names := parameterNames(d.properties.raw("query"))
-	statement := d.statement(d.properties.raw("query"), func(reference string) string {
-		if !row.has(names[reference]) {
-			row.set(names[reference], code(d.template(d.place+" SQL", reference).code()))
-		}
-		return names[reference]
-	})
-	d.stage.set("body", code("(v) => ("+javaScript(row, "      ")+")"))
-	return object{{"connection", connection}, {"statement", statement}}
-}
-
-// parameterNames gives each ${…} of a statement a name.
-func parameterNames(statement string) map[string]string {
-	names, taken := map[string]string{}, nameSet{}
-	for _, reference := range sqlParameter.FindAllString(statement, -1) {
-		if names[reference] == "" {
-			names[reference] = taken.claim(notFirst(strings.ReplaceAll(slug(reference, "value"), "-", "_"), "p"), "_")
-		}
-	}
-	return names
 }
 
 func (d *destination) channelWriter() any {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -104,7 +103,7 @@ func (e *element) entries() (entries []entry) {
 }
 
 // Mirth writes references to control characters, which XML forbids. They pass the decoder as private-use characters.
-var controlReference = regexp.MustCompile(`&#x([0-8bcefBCEF]|1[0-9a-fA-F]);`)
+var controlReference = lazyRegexp(`&#x([0-8bcefBCEF]|1[0-9a-fA-F]);`)
 
 const controlBase = 0x10FF00
 
@@ -115,10 +114,12 @@ func restoreControls(r rune) rune {
 	return r
 }
 
+var errFileTooLarge = fmt.Errorf("it is over %d MiB", maxFile>>20)
+
 func readLimited(r io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxFile+1))
 	if len(data) > maxFile {
-		return nil, fmt.Errorf("it is over %d MiB", maxFile>>20)
+		return nil, errFileTooLarge
 	}
 	if err == nil {
 		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
@@ -128,7 +129,7 @@ func readLimited(r io.Reader) ([]byte, error) {
 
 // parseElements returns the top-level elements. A message export has many.
 func parseElements(data []byte) ([]*element, error) {
-	data = controlReference.ReplaceAllFunc(data, func(reference []byte) []byte {
+	data = controlReference().ReplaceAllFunc(data, func(reference []byte) []byte {
 		code, _ := strconv.ParseInt(string(reference[3:len(reference)-1]), 16, 32) // the pattern has only hex digits
 		return fmt.Appendf(nil, "&#%d;", controlBase+code)
 	})
@@ -161,7 +162,8 @@ func parseElements(data []byte) ([]*element, error) {
 			}
 			child := &element{name: token.Name.Local, attributes: token.Attr}
 			top.children = append(top.children, child)
-			open, text = append(open, child), text[:0]
+			open = append(open, child)
+			text = text[:0]
 		case xml.CharData:
 			text = append(text, token...)
 		case xml.EndElement:

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,7 +70,7 @@ func (x *export) readFile(file string) error {
 	}
 	defer f.Close()
 	if info, err := f.Stat(); err == nil && info.Size() > maxFile {
-		return fmt.Errorf("it is over %d MiB", maxFile>>20)
+		return errFileTooLarge
 	}
 	data, err := readLimited(f)
 	if err != nil {
@@ -156,7 +155,8 @@ func (x *export) readServer(e *element, file string) error {
 			continue
 		}
 		for _, property := range plugin.value.all() {
-			x.pruner.children = append(x.pruner.children, &element{name: property.attribute("name"), value: property.value})
+			setting := &element{name: property.attribute("name"), value: property.value}
+			x.pruner.children = append(x.pruner.children, setting)
 		}
 	}
 	for _, metadata := range e.find("channelMetadataMap").entries() {
@@ -186,9 +186,9 @@ func (x *export) readMap(e *element) {
 }
 
 var (
-	propertyLine   = regexp.MustCompile(`(?m)^[ \t]*((?:[^#!\s=:\\]|\\.)(?:[^\s=:\\]|\\.)*)[ \t]*[=:]?[ \t]*(.*)$`)
-	propertyEscape = regexp.MustCompile(`\\(u[0-9a-fA-F]{4}|.)`)
-	continuedLine  = regexp.MustCompile(`([^\\](?:\\\\)*)\\\n[ \t]*`)
+	propertyLine   = lazyRegexp(`(?m)^[ \t]*((?:[^#!\s=:\\]|\\.)(?:[^\s=:\\]|\\.)*)[ \t]*[=:]?[ \t]*(.*)$`)
+	propertyEscape = lazyRegexp(`\\(u[0-9a-fA-F]{4}|.)`)
+	continuedLine  = lazyRegexp(`([^\\](?:\\\\)*)\\\n[ \t]*`)
 )
 
 // readProperties takes the configuration map as Mirth exports it: a Java properties file.
@@ -199,10 +199,10 @@ func (x *export) readProperties(text string) {
 		}
 		return escape[1:]
 	}
-	text = continuedLine.ReplaceAllString(strings.ReplaceAll(text, "\r\n", "\n"), "$1")
-	for _, line := range propertyLine.FindAllStringSubmatch(text, -1) {
-		key := propertyEscape.ReplaceAllStringFunc(line[1], unescape)
-		x.configuration[key] = propertyEscape.ReplaceAllStringFunc(line[2], unescape)
+	text = continuedLine().ReplaceAllString(strings.ReplaceAll(text, "\r\n", "\n"), "$1")
+	for _, line := range propertyLine().FindAllStringSubmatch(text, -1) {
+		key := propertyEscape().ReplaceAllStringFunc(line[1], unescape)
+		x.configuration[key] = propertyEscape().ReplaceAllStringFunc(line[2], unescape)
 	}
 }
 
@@ -233,7 +233,8 @@ func (x *export) templatesFor(channel *element) (found []*codeTemplate) {
 	id := channel.text("id")
 	for _, t := range x.templates {
 		enabled := slices.Contains(t.library.find("enabledChannelIds").texts(), id)
-		byDefault := t.library.is("includeNewChannels") && !slices.Contains(t.library.find("disabledChannelIds").texts(), id)
+		disabled := slices.Contains(t.library.find("disabledChannelIds").texts(), id)
+		byDefault := t.library.is("includeNewChannels") && !disabled
 		if !enabled && !byDefault && t.library != nil && t.owner != channel {
 			continue
 		}

@@ -18,6 +18,7 @@ import (
 
 	"ebb/engine/format/formats"
 	module "ebb/engine/script/mirth"
+	"ebb/eventlog/disk"
 )
 
 const (
@@ -92,6 +93,8 @@ func (p *project) readMessageFile(files fs.FS, name string) error {
 	return nil
 }
 
+const notProcessed = "failed in a script in Mirth, or were not processed"
+
 // addFixture returns why a message cannot be a fixture, if it cannot.
 func (p *project) addFixture(message *element) (why string) {
 	at := slices.IndexFunc(p.imported, func(c *channel) bool { return c.id == message.text("channelId") })
@@ -111,7 +114,7 @@ func (p *project) addFixture(message *element) (why string) {
 	case input == "":
 		return "have no content"
 	case source.text("status") == "ERROR" || source.text("status") == "RECEIVED":
-		return "failed in a script in Mirth, or were not processed"
+		return notProcessed
 	case c.format == "json":
 		input = rowAsJSON(input)
 	}
@@ -126,7 +129,7 @@ func (p *project) addFixture(message *element) (why string) {
 		}
 		output, ok := sentBy(e, sent)
 		if !ok {
-			return "failed in a script in Mirth, or were not processed"
+			return notProcessed
 		}
 		outputs[name] = encode(output, e)
 	}
@@ -146,7 +149,7 @@ func (p *project) addFixture(message *element) (why string) {
 
 // encode gives text the character set of a connector. Text that does not fit stays as it is, and its fixture fails.
 func encode(text string, connector *element) string {
-	charset, _ := module.Charset(cmp.Or(connector.text("properties/charsetEncoding"), connector.text("properties/charset")))
+	charset, _ := module.Charset(charsetName(connector.find("properties")))
 	if charset != nil && connector.text("transportName") != "SMTP Sender" {
 		if encoded, err := charset.NewEncoder().String(text); err == nil {
 			return encoded
@@ -177,7 +180,7 @@ func sentBy(destination, message *element) (output string, ok bool) {
 		statement := destination.raw("properties/query")
 		names, values := parameterNames(statement), settings.find("parameters").texts()
 		var columns []string
-		for i, reference := range sqlParameter.FindAllString(statement, len(values)) {
+		for i, reference := range sqlParameter().FindAllString(statement, len(values)) {
 			if column := quote(names[reference]) + ":" + quote(values[i]); !slices.Contains(columns, column) {
 				columns = append(columns, column)
 			}
@@ -218,7 +221,8 @@ func (p *project) writeFixtures() error {
 				return err
 			}
 		}
-		if err := create(file, p.fixtures[name], 0o600); err != nil && !errors.Is(err, fs.ErrExist) {
+		err := disk.WriteNew(file, []byte(p.fixtures[name]), 0o600)
+		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
@@ -229,8 +233,9 @@ func ignoreFixtures(folder string) error {
 	file := filepath.Join(folder, ".gitignore")
 	rules, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
-		return create(file, ignoreRule, 0o644)
-	} else if err != nil || slices.Contains(strings.Fields(string(rules)), fixturePrefix+"*") {
+		return disk.WriteNew(file, []byte(ignoreRule), 0o644)
+	}
+	if err != nil || slices.Contains(strings.Fields(string(rules)), fixturePrefix+"*") {
 		return err
 	}
 	f, err := os.OpenFile(file, os.O_WRONLY|os.O_APPEND, 0)
@@ -261,7 +266,8 @@ func (c *channel) outputFormats() map[string]string {
 	c.formats = map[string]string{}
 	for _, d := range settings.Destinations {
 		c.formats[d.Name] = cmp.Or(d.Format, c.format)
-		if at := slices.IndexFunc(c.project.known, func(other *channel) bool { return other.Name == d.Channel }); at >= 0 {
+		isTarget := func(other *channel) bool { return other.Name == d.Channel }
+		if at := slices.IndexFunc(c.project.known, isTarget); at >= 0 {
 			c.formats[d.Name] = c.project.known[at].format
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -44,26 +43,27 @@ func (d *destination) httpSender() object {
 	var headers object
 	seen := map[string]bool{}
 	add := func(name string, value any) {
-		d.unsupported(seen[strings.ToLower(name)] || strings.Contains(name, "$"), "a repeated or computed header, "+name,
-			"write it once")
-		if !seen[strings.ToLower(name)] && !strings.Contains(name, "$") {
+		unusable := seen[strings.ToLower(name)] || strings.Contains(name, "$")
+		d.unsupported(unusable, "a repeated or computed header, "+name, "write it once")
+		if !unusable {
 			headers.set(name, value)
 		}
 		seen[strings.ToLower(name)] = true
 	}
 	for _, header := range pairs(p.find("headers")) {
-		switch t, perMessage, unknown := d.resolve(header[1]); {
-		case perMessage:
-			add(header[0], d.perMessage(t))
-		case unknown || isSecret(header[0], header[1]) || strings.HasSuffix(strings.ToLower(header[0]), "key"):
-			add(header[0], d.secret(header[0], "the header "+header[0]))
-		default:
-			add(header[0], d.perMessage(t))
+		name, value := header[0], header[1]
+		t, perMessage, unknown := d.resolve(value)
+		secret := isSecret(name, value) || strings.HasSuffix(strings.ToLower(name), "key")
+		if !perMessage && (unknown || secret) {
+			add(name, d.secret(name, "the header "+name))
+		} else {
+			add(name, d.perMessage(t))
 		}
 	}
 	if p.is("useAuthentication") {
 		d.unsupported(p.text("authenticationType") == "Digest", "Digest authentication", "use Basic over TLS, or oauth2")
-		add("Authorization", d.secret("authorization", fmt.Sprintf(`"Basic " and the Base64 of %s:PASSWORD, the login`, p.text("username"))))
+		login := fmt.Sprintf(`"Basic " and the Base64 of %s:PASSWORD, the login`, p.text("username"))
+		add("Authorization", d.secret("authorization", login))
 	}
 	if hasBody {
 		d.body(p.raw("content"))
@@ -84,7 +84,7 @@ func (d *destination) httpSender() object {
 	return settings
 }
 
-var origin = regexp.MustCompile(`^(https?)://(?:[^/@]*@)?(\[[^\]]+\]|[\w.-]+)(:\d+)?(/|\?|$)`)
+var origin = lazyRegexp(`^(https?)://(?:[^/@]*@)?(\[[^\]]+\]|[\w.-]+)(:\d+)?(/|\?|$)`)
 
 func (d *destination) url(form bool) object {
 	t, perMessage, unknown := d.resolve(d.properties.text("host"))
@@ -97,7 +97,8 @@ func (d *destination) url(form bool) object {
 			separator = "&"
 		}
 		value, valuePerMessage, valueUnknown := d.resolve(parameter[1])
-		perMessage, unknown = perMessage || valuePerMessage, unknown || valueUnknown
+		perMessage = perMessage || valuePerMessage
+		unknown = unknown || valueUnknown
 		for i, p := range value {
 			if p.name == "" {
 				value[i].text = url.QueryEscape(p.text)
@@ -106,7 +107,8 @@ func (d *destination) url(form bool) object {
 		t = slices.Concat(t, template{{text: separator + url.QueryEscape(parameter[0]) + "="}}, value)
 	}
 	var settings object
-	start, secret := origin.FindStringSubmatch(t.String()), secretInURL.MatchString(t.String())
+	start := origin().FindStringSubmatch(t.String())
+	secret := secretInURL().MatchString(t.String())
 	switch {
 	case start != nil && !unknown && !secret:
 		settings.set("url", d.perMessage(t))
@@ -116,7 +118,8 @@ func (d *destination) url(form bool) object {
 		settings.set("url", d.secret("url", t.String()+", filled in, the URL"))
 	}
 	if _, written := settings[0].value.(string); perMessage && !written {
-		d.todo(d.place, "its URL changes with the message, and has a secret or a host that the export lacks: write `url`, with {name} from ctx.meta")
+		d.todo(d.place, "its URL changes with the message, and has a secret or a host that the export lacks: "+
+			"write `url`, with {name} from ctx.meta")
 	}
 	if start != nil && start[1] == "http" {
 		d.allowPlaintext(&settings, strings.Trim(start[2], "[]"))

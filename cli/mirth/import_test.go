@@ -102,7 +102,7 @@ func TestAWholeServerBecomesAValidProject(t *testing.T) {
 		"channels/billing/channel.yaml": {"retention: forever", "no pruning",
 			"content: dropAfterDelivery", "env: BILLING_PORT"},
 		"channels/results/channel.yaml": {"where id = :id"},
-		"channels/drop/channel.yaml":    {"keepProcessed: true", "0/5 6-20 * * MON-FRI", "content: none"},
+		"channels/drop/channel.yaml":    {"keepProcessed: true", "expires there", "0/5 6-20 * * MON-FRI", "content: none"},
 		"ebb.yaml":                      {"encryption: none\n", "postgres:", "smtp:"},
 	} {
 		for _, want := range wanted {

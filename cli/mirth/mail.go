@@ -12,8 +12,11 @@ func (d *destination) smtpSender() object {
 	d.unsupported(attachments, "importing attachments", "send the output as an attachment of an smtp destination")
 	d.unsupported(len(p.find("headers").all()) > 0 || p.is("isUseHeadersVariable"), "headers on a mail", "leave them out")
 	host := d.fixed("host", p.text("smtpHost"))
-	server := object{{"host", host}, {"port", d.port(cmp.Or(p.text("smtpPort"), "25"))},
-		{"from", d.fixed("from", p.text("from"))}}
+	server := object{
+		{"host", host},
+		{"port", d.port(cmp.Or(p.text("smtpPort"), "25"))},
+		{"from", d.fixed("from", p.text("from"))},
+	}
 	if p.is("authentication") {
 		server.set("user", d.fixed("user", p.text("username")))
 		server.set("password", d.secret("password", "the password"))

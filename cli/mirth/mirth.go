@@ -3,7 +3,6 @@
 package mirth
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +18,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	module "ebb/engine/script/mirth"
+	"ebb/eventlog/disk"
 )
 
 // Result is what an import did.
@@ -94,7 +93,9 @@ func Plan(dir string, exports, messages []string) (*Import, error) {
 		c.Source, c.File = e.text("name"), e.file
 		same := func(old *channel) bool { return old.id == c.id && old.Source == oneLine(c.Source) }
 		if at := slices.IndexFunc(earlier, same); at >= 0 {
-			c.Name, c.Todo, c.Kept = earlier[at].Name, earlier[at].Todo, true
+			c.Name = earlier[at].Name
+			c.Todo = earlier[at].Todo
+			c.Kept = true
 		} else {
 			c.Name = p.names.claim(slug(c.Source, "channel"), "-")
 		}
@@ -125,7 +126,7 @@ func Plan(dir string, exports, messages []string) (*Import, error) {
 
 const headline = "# Imported from the Mirth Connect channel %s, id %s.\n"
 
-var headlinePattern = regexp.MustCompile(`(?m)^# Imported from the Mirth Connect channel (.*), id (\S*)\.\r?$`)
+var headlinePattern = lazyRegexp(`(?m)^# Imported from the Mirth Connect channel (.*), id (\S*)\.\r?$`)
 
 // survey notes the names, ports and folders that the project's channels have, and returns those that came from Mirth.
 func (p *project) survey() (earlier []*channel, err error) {
@@ -154,7 +155,7 @@ func (p *project) survey() (earlier []*channel, err error) {
 			p.claim("port "+source.Port.Value, name)
 			p.claim("dir "+path.Clean(source.Dir.Value), name)
 		}
-		if match := headlinePattern.FindSubmatch(text); match != nil {
+		if match := headlinePattern().FindSubmatch(text); match != nil {
 			old := Channel{Name: name, Source: string(match[1]), Todo: settings.Todo}
 			earlier = append(earlier, &channel{Channel: old, id: string(match[2]), format: cmp.Or(settings.Format, "hl7")})
 		}
@@ -169,7 +170,8 @@ func (p *project) claim(what, channel string) (other string, taken bool) {
 	return other, taken
 }
 
-// addShared adds a file that channels share, and returns its path. One that has the name and other content keeps it.
+// addShared adds a file that channels share, and returns its path. If a file with other content
+// has the name, the new one gets a number.
 func (p *project) addShared(file, content string) string {
 	base, extension, _ := strings.Cut(file, ".")
 	for n := 2; ; n++ {
@@ -201,7 +203,7 @@ func (i *Import) Write() (Result, error) {
 	}
 	result := Result{Notes: p.notes}
 	for _, name := range slices.Sorted(maps.Keys(p.files)) {
-		if err := create(filepath.Join(p.dir, name), p.files[name], 0o644); err != nil {
+		if err := disk.WriteNew(filepath.Join(p.dir, name), []byte(p.files[name]), 0o644); err != nil {
 			return result, err
 		}
 	}
@@ -211,23 +213,11 @@ func (i *Import) Write() (Result, error) {
 		if c.Kept {
 			continue
 		}
-		if err := create(filepath.Join(p.dir, c.dir(), "channel.yaml"), c.yaml(), 0o644); err != nil {
+		if err := disk.WriteNew(filepath.Join(p.dir, c.dir(), "channel.yaml"), []byte(c.yaml()), 0o644); err != nil {
 			return result, err
 		}
 	}
 	return result, p.writeFixtures()
-}
-
-func create(file, content string, mode fs.FileMode) error {
-	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
-		return err
-	}
-	f, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = f.WriteString(content)
-	return errors.Join(err, f.Close())
 }
 
 func (c *channel) yaml() string {
@@ -246,13 +236,14 @@ func (c *channel) yaml() string {
 		for _, item := range c.Todo {
 			items = append(items, object{{"where", item.Where}, {"why", item.Why}})
 		}
-		text.WriteString("\n# The channel does not start while one of these is left. Remove each when you have dealt with it.\n")
+		text.WriteString("\n# The channel does not start while one of these is left. " +
+			"Remove each when you have dealt with it.\n")
 		text.WriteString(toYAML(object{{"todo", items}}) + "\n")
 	}
 	return text.String() + toYAML(c.settings)
 }
 
-var connectionsLine = regexp.MustCompile(`(?m)^connections:[ \t]*(?:#.*)?\r?\n(?:[ \t]*(?:#.*)?\r?\n)*( +)`)
+var connectionsLine = lazyRegexp(`(?m)^connections:[ \t]*(?:#.*)?\r?\n(?:[ \t]*(?:#.*)?\r?\n)*( +)`)
 
 // addConnections adds lines to ebb.yaml, and changes none. If the file's layout does not allow that, it leaves a todo.
 func (p *project) addConnections() error {
@@ -269,7 +260,7 @@ func (p *project) addConnections() error {
 	}
 	section := toYAML(object{{"connections", p.connections}})
 	text := slices.Concat(old, []byte("\n"+section))
-	if at := connectionsLine.FindSubmatchIndex(old); at != nil {
+	if at := connectionsLine().FindSubmatchIndex(old); at != nil {
 		var lines []byte
 		for line := range strings.Lines(toYAML(p.connections)) {
 			lines = slices.Concat(lines, old[at[2]:at[3]], []byte(line))
@@ -277,7 +268,7 @@ func (p *project) addConnections() error {
 		text = slices.Concat(old[:at[2]], lines, old[at[2]:])
 	}
 	var check struct{ Connections map[string]yaml.Node }
-	if yaml.NewDecoder(bytes.NewReader(text)).Decode(&check) != nil || len(check.Connections) < len(p.connections) {
+	if yaml.Unmarshal(text, &check) != nil || len(check.Connections) < len(p.connections) {
 		spare := p.addShared("mirth/connections.yaml", section)
 		for _, c := range p.connected {
 			c.todo("ebb.yaml", "its connection could not be added: copy it from %s", spare)
@@ -288,7 +279,7 @@ func (p *project) addConnections() error {
 	if err != nil {
 		return err
 	}
-	if err := create(file+".importing", string(text), info.Mode().Perm()); err != nil {
+	if err := disk.WriteNew(file+".importing", text, info.Mode().Perm()); err != nil {
 		return err
 	}
 	return os.Rename(file+".importing", file)

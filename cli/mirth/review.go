@@ -1,13 +1,10 @@
 package mirth
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-
 	"unicode"
 )
 
@@ -23,10 +20,13 @@ const (
 
 // replacements has what Mirth defines and ebb/mirth does not, each with the way to do it in Ebb.
 var replacements = tableOf(map[string]string{
-	"java javax Packages importPackage importClass JavaImporter JavaAdapter contextFactory":                  whyJava,
-	"globalMap globalChannelMap $g $gc":                                                                      whyGlobal,
-	"DatabaseConnectionFactory DatabaseConnection MirthCachedRowSet":                                         whyDatabase,
-	"AttachmentUtil Attachment addAttachment getAttachment getAttachments getAttachmentIds updateAttachment": whyAttachment,
+	"java javax Packages importPackage importClass":                  whyJava,
+	"JavaImporter JavaAdapter contextFactory":                        whyJava,
+	"globalMap globalChannelMap $g $gc":                              whyGlobal,
+	"DatabaseConnectionFactory DatabaseConnection MirthCachedRowSet": whyDatabase,
+	"AttachmentUtil Attachment addAttachment updateAttachment":       whyAttachment,
+	"getAttachment getAttachments getAttachmentIds":                  whyAttachment,
+
 	"FileUtil":              "a transform has no files: read with a csv lookup, and write with a file destination",
 	"ChannelUtil":           "a script cannot control channels: use `ebb channel`, or the API from a hook",
 	"SMTPConnectionFactory": "a transform sends no mail: use an smtp destination",
@@ -69,14 +69,14 @@ var (
 		inScopeNamespaces processingInstructions getMetaDataFromMessage toLocaleFormat`)
 	answerMethods = strings.Fields(`getStatus getResponse getResponseData getResponseMap getResponseTransformedData
 		getProcessedResponse getProcessingError getResponseError getSent getSentData getStatusMessage`)
-	javaPackage = regexp.MustCompile(`^(org|com|net|ca|edu)$`)
+	javaPackage = lazyRegexp(`^(org|com|net|ca|edu)$`)
 	// The source map's keys that Ebb has no value for.
 	missingSourceKeys = strings.Fields(`remotePort localAddress localPort method url uri protocol query contextPath headers
 		parameters fileDirectory fileSize fileLastModified pollId pollSequenceId pollComplete batchId batchSequenceId
 		batchComplete sourceChannelId sourceChannelIds sourceMessageId sourceMessageIds reprocessed replaced destinationSet`)
-	secretName = regexp.MustCompile(`(?i)passw|pwd|pass$|secret|token|api.?key|credential|authorization|cookie`)
+	secretName = lazyRegexp(`(?i)passw|pwd|pass$|secret|token|api.?key|credential|authorization|cookie`)
 	// A code template that adds to a built-in type is needed though nothing names it.
-	extendsBuiltIn = regexp.MustCompile(`\b(String|Array|Object|Date|Number|Math|JSON)\.(prototype\.)?\w+\s*=[^=]`)
+	extendsBuiltIn = lazyRegexp(`\b(String|Array|Object|Date|Number|Math|JSON)\.(prototype\.)?\w+\s*=[^=]`)
 )
 
 func tableOf(groups map[string]string) map[string]string {
@@ -113,7 +113,8 @@ func (c *channel) link(context string, scripts ...*script) (library []*codeTempl
 				continue
 			}
 			c.project.addTemplate(t)
-			needed[t], found = true, true
+			needed[t] = true
+			found = true
 			scripts = append(scripts, t.script)
 		}
 	}
@@ -130,7 +131,8 @@ func (c *channel) link(context string, scripts ...*script) (library []*codeTempl
 // hasEveryTemplate reports whether the export shows all the code templates that the channel had. A name that is still
 // undefined was so in Mirth too, unless it is a Java class.
 func (c *channel) hasEveryTemplate() bool {
-	return c.project.pruner != nil || slices.ContainsFunc(c.templates, func(t *codeTemplate) bool { return t.owner == c.xml })
+	return c.project.pruner != nil ||
+		slices.ContainsFunc(c.templates, func(t *codeTemplate) bool { return t.owner == c.xml })
 }
 
 func (t *codeTemplate) isFor(context string) bool {
@@ -142,10 +144,12 @@ func (t *codeTemplate) isNeededBy(scripts []*script) bool {
 	if t.script == nil {
 		t.script = newScript(fmt.Sprintf("Code template %q", t.name), t.code, nil)
 	}
-	if t.compiled || extendsBuiltIn.MatchString(t.code) {
+	if t.compiled || extendsBuiltIn().MatchString(t.code) {
 		return true
 	}
-	return slices.ContainsFunc(scripts, func(s *script) bool { return slices.ContainsFunc(t.script.exported, s.mentions) })
+	return slices.ContainsFunc(scripts, func(s *script) bool {
+		return slices.ContainsFunc(t.script.exported, s.mentions)
+	})
 }
 
 // review adds a todo for everything in a script that would not run as it did.
@@ -163,12 +167,13 @@ func (c *channel) review(s *script, declared map[string]bool) {
 	}
 	for _, u := range s.uses {
 		allowed, partial := members[u.name]
+		isMirths := !declared[u.name] || (u.name == "java" && u.member != "")
 		switch {
 		case u.name == "":
-		case replacements[u.name] != "" && (!declared[u.name] || u.name == "java" && u.member != ""):
+		case replacements[u.name] != "" && isMirths:
 			once(u.line, "it uses "+u.name, replacements[u.name])
 		case declared[u.name]:
-		case javaPackage.MatchString(u.name):
+		case javaPackage().MatchString(u.name):
 			once(u.line, "it uses the Java package "+u.name, whyJava)
 		case !slices.Contains(defined, u.name) && c.hasEveryTemplate() && !unicode.IsUpper(rune(u.name[0])):
 			c.note("Nothing defines %s in %s, so reaching it is an error, as it was in Mirth.", u.name, s.place)
@@ -230,81 +235,11 @@ func (c *channel) reviewHelper(where string, call call) {
 	case call.name == "alerts":
 		c.sendAlerts(where)
 	case call.name == "router" && !call.literal:
-		c.todo(where, "it routes to a channel chosen at run time: list each under routes in transform.js, with a channel destination")
+		c.todo(where, "it routes to a channel chosen at run time: "+
+			"list each under routes in transform.js, with a channel destination")
 	case call.name == "router":
 		c.route(where, call.key)
 	case call.member == "getSerializer" && (call.arguments > 1 || !slices.Contains(dataTypes, strings.ToUpper(call.key))):
 		c.todo(where, "it asks for a serializer with settings, or of a type that ebb/mirth lacks: write it in JavaScript")
-	}
-}
-
-// A read is a script's or a template's use of a map's key.
-type read struct {
-	where   string
-	mapName string // "" when every map is searched
-	key     string
-	literal bool
-}
-
-// resolveReads decides, once every write is known, where each value that is read would have come from.
-func (c *channel) resolveReads() {
-	for _, r := range c.reads {
-		anyMap := r.mapName == ""
-		_, configured := c.project.configuration[r.key]
-		answers := anyMap || r.mapName == "responseMap"
-		switch {
-		case !r.literal:
-			c.resolveAnyKey(r)
-		case answers && c.answering[r.key]:
-			c.todo(r.where, "it reads the answer of %s: %s", r.key, whyAnswer)
-		case r.mapName == "configurationMap" && !configured:
-			c.todo(r.where,
-				"the configuration map has no %s: import the map too, or add it to configuration in transform.js", r.key)
-		case r.mapName == "configurationMap", anyMap && configured:
-			c.configured[r.key] = true
-		case r.mapName != "sourceMap" && c.written[r.key], c.sourceKey == r.key, strings.HasPrefix(r.key, "mirth_"):
-		case slices.Contains(missingSourceKeys, r.key) && (anyMap || r.mapName == "sourceMap" || r.mapName == "channelMap"):
-			c.todo(r.where, "it reads %s from the source map: %s", r.key, whyRequest)
-		case anyMap && c.project.globals[r.key]:
-			c.todo(r.where, "it reads %s from a global map: %s", r.key, whyGlobal)
-		case anyMap && !c.writesAnyKey:
-			c.unset[r.key] = true
-		}
-	}
-	if len(c.unset) > 0 {
-		c.note("Nothing in the export sets %s. If Mirth's configuration map or a global map did, add them to configuration in transform.js.",
-			strings.Join(slices.Sorted(maps.Keys(c.unset)), ", "))
-	}
-}
-
-func (c *channel) resolveAnyKey(r read) {
-	switch {
-	case r.mapName == "responseMap" && len(c.answering) > 0:
-		c.todo(r.where, "it reads the response map: %s", whyAnswer)
-	case r.mapName == "sourceMap":
-		c.todo(r.where, "it reads the source map by a computed key: %s", whyRequest)
-	case r.mapName == "configurationMap" && len(c.project.configuration) == 0:
-		c.todo(r.where, "it reads the configuration map: import the map too, or add configuration to transform.js")
-	case cmp.Or(r.mapName, "configurationMap") == "configurationMap":
-		for key := range c.project.configuration {
-			c.configured[key] = true
-		}
-	}
-}
-
-// globalWrite finds the keys that any script of an export puts in a global map.
-var globalWrite = regexp.MustCompile(`(?m)^[^/\n]*(?:globalMap\.put|\$g)\s*\(\s*['"]([^'"]+)['"]\s*,`)
-
-func findGlobals(e *element, keys map[string]bool) {
-	if strings.Contains(e.value, "globalMap") || strings.Contains(e.value, "$g") {
-		for _, match := range globalWrite.FindAllStringSubmatch(e.value, -1) {
-			keys[match[1]] = true
-		}
-	}
-	if e.text("scope") == "GLOBAL" {
-		keys[e.text("variable")] = true
-	}
-	for _, child := range e.children {
-		findGlobals(child, keys)
 	}
 }

@@ -10,18 +10,18 @@ import (
 
 // The tokens of JavaScript, each at the start of what is left.
 var (
-	spaceToken  = regexp.MustCompile(`^(?:[\s\x{feff}\p{Zs}]+|//[^\n]*|/\*(?s:.*?)\*/)+`)
-	wordToken   = regexp.MustCompile(`^[\pL_$][\pL\pN_$]*`)
-	numberToken = regexp.MustCompile(`^(?:0[xX][0-9a-fA-F]+|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)`)
-	stringToken = regexp.MustCompile(`^(?s:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|` + "`(?:[^`\\\\]|\\\\.)*`)")
-	regexToken  = regexp.MustCompile(`^/(?:[^/\\\n\[]|\\.|\[(?:[^\]\\\n]|\\.)*\])+/\w*`)
+	spaceToken  = lazyRegexp(`^(?:[\s\x{feff}\p{Zs}]+|//[^\n]*|/\*(?s:.*?)\*/)+`)
+	wordToken   = lazyRegexp(`^[\pL_$][\pL\pN_$]*`)
+	numberToken = lazyRegexp(`^(?:0[xX][0-9a-fA-F]+|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)`)
+	stringToken = lazyRegexp(`^(?s:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|` + "`(?:[^`\\\\]|\\\\.)*`)")
+	regexToken  = lazyRegexp(`^/(?:[^/\\\n\[]|\\.|\[(?:[^\]\\\n]|\\.)*\])+/\w*`)
 	// Any operator that holds a <, so that its second character is not taken for the start of XML.
-	lessToken        = regexp.MustCompile(`^<<?=?`)
-	eachToken        = regexp.MustCompile(`^\s+each\b`)
-	defaultNamespace = regexp.MustCompile(`^\s+xml\s+namespace\b`)
+	lessToken        = lazyRegexp(`^<<?=?`)
+	eachToken        = lazyRegexp(`^\s+each\b`)
+	defaultNamespace = lazyRegexp(`^\s+xml\s+namespace\b`)
 	// Markup that is copied as it is, braces included.
-	opaqueMarkup = regexp.MustCompile(`^(?s:<!--.*?-->|<!\[CDATA\[.*?\]\]>|<\?.*?\?>)`)
-	quotedMarkup = regexp.MustCompile(`^(?:"[^"]*"|'[^']*')`)
+	opaqueMarkup = lazyRegexp(`^(?s:<!--.*?-->|<!\[CDATA\[.*?\]\]>|<\?.*?\?>)`)
+	quotedMarkup = lazyRegexp(`^(?:"[^"]*"|'[^']*')`)
 
 	beforeOperand = strings.Fields("return typeof instanceof in of new delete void throw case do else yield")
 	closers       = map[byte]byte{'(': ')', '[': ']', '{': '}'}
@@ -64,8 +64,8 @@ func (r *rewriter) fail(format string, args ...any) {
 	r.rest = ""
 }
 
-func (r *rewriter) take(token *regexp.Regexp) string {
-	text := token.FindString(r.rest)
+func (r *rewriter) take(token func() *regexp.Regexp) string {
+	text := token().FindString(r.rest)
 	r.rest = r.rest[len(text):]
 	return text
 }
@@ -75,7 +75,7 @@ func (r *rewriter) skip(text string) (found bool) {
 	return found
 }
 
-func (r *rewriter) copy(token *regexp.Regexp) bool {
+func (r *rewriter) copy(token func() *regexp.Regexp) bool {
 	text := r.take(token)
 	r.write(text)
 	return text != ""
@@ -87,7 +87,8 @@ func (r *rewriter) write(parts ...string) {
 	}
 }
 
-// code copies tokens up to the closer, which it takes and does not write. In the head of a for each, it rewrites the in.
+// code copies tokens up to the closer, which it takes and does not write, or to the end if closer is 0.
+// forEach says that the tokens are the head of a `for each`, whose `in` is rewritten.
 func (r *rewriter) code(closer byte, forEach bool) {
 	r.depth++
 	defer func() { r.depth-- }()
@@ -100,7 +101,7 @@ func (r *rewriter) code(closer byte, forEach bool) {
 		keyword := previous
 		previous = ""
 		switch c := r.rest[0]; {
-		case c == closer:
+		case closer != 0 && c == closer:
 			r.rest = r.rest[1:]
 			return
 		case c == ')' || c == ']' || c == '}':
@@ -114,7 +115,7 @@ func (r *rewriter) code(closer byte, forEach bool) {
 			}
 			r.write(string(closers[c]))
 			operand = c == '{' || slices.Contains([]string{"if", "while", "for", "for each", "with"}, keyword)
-		case wordToken.MatchString(r.rest):
+		case wordToken().MatchString(r.rest):
 			previous = r.word(&forEach)
 			operand = slices.Contains(beforeOperand, previous)
 		case r.copy(numberToken), r.copy(stringToken), operand && r.copy(regexToken):
@@ -140,7 +141,8 @@ func (r *rewriter) code(closer byte, forEach bool) {
 		default:
 			_, size := utf8.DecodeRuneInString(r.rest)
 			r.write(r.rest[:size])
-			r.rest, operand = r.rest[size:], true
+			r.rest = r.rest[size:]
+			operand = true
 		}
 	}
 	if closer != 0 {
@@ -179,7 +181,7 @@ func (r *rewriter) member() {
 	}
 	r.skip(".")
 	space := r.take(spaceToken)
-	word := wordToken.FindString(r.rest)
+	word := wordToken().FindString(r.rest)
 	switch {
 	case r.skip("("):
 		r.write(space, ".where(function (item) { with (item) return (")
@@ -288,7 +290,7 @@ func (r *rewriter) tag() int {
 		case r.skip(">"):
 			r.write(">")
 			return change
-		case quotedMarkup.MatchString(r.rest):
+		case quotedMarkup().MatchString(r.rest):
 			r.write(inTemplate.Replace(r.take(quotedMarkup)))
 			afterEquals = false
 		case afterEquals && r.skip("{"):

@@ -12,6 +12,7 @@ import (
 	"ebb/engine"
 	"ebb/engine/format/formats"
 	scripts "ebb/engine/script"
+	"ebb/eventlog/disk"
 )
 
 const admit = "MSH|^~\\&|LAB|NORTH|EHR|MAIN|20240102030405||ADT^A01|42|P|2.5\r" +
@@ -74,7 +75,7 @@ func channelXML(name string, parts ...string) string {
 func write(t testing.TB, dir, name, text string) string {
 	t.Helper()
 	file := filepath.Join(dir, name)
-	if err := create(file, text, 0o600); err != nil {
+	if err := disk.WriteNew(file, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	return file

@@ -2,7 +2,7 @@ package mirth
 
 import (
 	"errors"
-	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/dop251/goja"
@@ -54,23 +54,25 @@ type call struct {
 }
 
 // A database's password is not copied. The call is a todo in any case.
-var databasePassword = regexp.MustCompile(`(createDatabaseConnection\s*\((?:\s*(?:'[^']*'|"[^"]*"|[^,()'"]+)\s*,){3}\s*)('[^']*'|"[^"]*")`)
+var databasePassword = lazyRegexp(
+	`(createDatabaseConnection\s*\((?:\s*(?:'[^']*'|"[^"]*"|[^,()'"]+)\s*,){3}\s*)('[^']*'|"[^"]*")`)
 
 // helperPackage is what may stand before the name of one of Mirth's own helpers, and an import of their packages.
-var helperPackage = regexp.MustCompile(`importPackage\((Packages\.)?com\.mirth\.connect\.(server\.)?userutil\)|` +
+var helperPackage = lazyRegexp(`importPackage\((Packages\.)?com\.mirth\.connect\.(server\.)?userutil\)|` +
 	`\b(Packages\.)?com\.mirth\.connect\.(server\.)?userutil\.`)
 
 func newScript(place, code string, steps []stepStart) *script {
 	s := &script{place: place, steps: steps, declared: map[string]bool{}}
-	code = databasePassword.ReplaceAllString(withNewlines(code), "$1'' /* the password was not imported */")
-	code = helperPackage.ReplaceAllString(code, "")
+	code = databasePassword().ReplaceAllString(withNewlines(code), "$1'' /* the password was not imported */")
+	code = helperPackage().ReplaceAllString(code, "")
 	s.code = strings.TrimRight(code, " \t\n") + "\n"
 	if len(s.code) > maxScript {
 		s.broken = &syntaxError{1, "it is over 4 MiB"}
 		return s
 	}
 	var err error
-	if s.code, err = rewrite(s.code); errors.As(err, &s.broken) {
+	s.code, err = rewrite(s.code)
+	if errors.As(err, &s.broken) {
 		return s
 	}
 	const head = "(function () {"
@@ -244,10 +246,5 @@ func isLogCall(e ast.Expression) bool {
 func (s *script) isEmpty() bool { return s.onlyLogs && len(s.calls) == 0 }
 
 func (s *script) mentions(name string) bool {
-	for _, u := range s.uses {
-		if u.name == name {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.uses, func(u use) bool { return u.name == name })
 }

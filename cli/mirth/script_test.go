@@ -63,6 +63,9 @@ func TestOnlyRhinosSyntaxIsRewritten(t *testing.T) {
 			t.Errorf("%s\nbecame %s, %v", before, got, err)
 		}
 	}
+	if got, _ := rewrite("a();\x00b();"); !strings.HasSuffix(got, "b();") {
+		t.Errorf("the code after a NUL was dropped: %q", got)
+	}
 	for _, broken := range []string{"x = <a>", "'open", "f(", ")", "a.", strings.Repeat("(", 10_000)} {
 		if _, err := rewrite(broken); err == nil {
 			t.Errorf("%.20s was accepted", broken)

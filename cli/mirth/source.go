@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -109,13 +108,14 @@ func (k connector) httpListener() object {
 func (k connector) reply(settings *object, kind, variable string, inbound *element, destinations []*destination) {
 	const auto = "Auto-generate"
 	at := slices.IndexFunc(destinations, func(d *destination) bool { return d.isAnswer(k.properties) })
+	noAnswer := variable == "" || variable == "None" || strings.HasPrefix(variable, auto)
 	var reply object
 	switch {
 	case strings.HasPrefix(variable, auto) && k.format == "hl7":
 		reply.set("ack", k.acknowledge(variable, inbound.find("responseGenerationProperties")))
-	case (variable == "" || variable == "None" || strings.HasPrefix(variable, auto)) && kind == "mllp":
+	case noAnswer && kind == "mllp":
 		k.note("Mirth sent no answer. Ebb sends an ACK once the message is on disk.")
-	case variable == "" || variable == "None" || strings.HasPrefix(variable, auto):
+	case noAnswer:
 	case at >= 0 && (destinations[at].kind == "mllp" || destinations[at].kind == "http"):
 		own := k.properties.text("responseStatusCode") != "" || len(k.properties.find("responseHeaders").all()) > 0
 		k.unsupported(own, "its own status or headers on a destination's answer", "the sender gets the destination's")
@@ -169,14 +169,16 @@ func (k connector) acknowledge(variable string, generation *element) object {
 		ack[0].value = "destinations"
 		k.note("The ACK now says that the message is on disk. It does not wait for deliveries.")
 	}
-	for _, usual := range [][3]string{
-		{"successful", "AA", ""}, {"rejected", "AR", "Message Rejected."}, {"error", "AE",
-			"An Error Occurred Processing Message."},
+	for _, usual := range []struct{ outcome, code, text string }{
+		{"successful", "AA", ""},
+		{"rejected", "AR", "Message Rejected."},
+		{"error", "AE", "An Error Occurred Processing Message."},
 	} {
-		code, text := generation.text(usual[0]+"ACKCode"), generation.raw(usual[0]+"ACKMessage")
-		if code != "" && (code != usual[1] || text != usual[2]) {
+		code := generation.text(usual.outcome + "ACKCode")
+		text := generation.raw(usual.outcome + "ACKMessage")
+		if code != "" && (code != usual.code || text != usual.text) {
 			k.scripted = true
-			ack.set(usual[0], list{code, text})
+			ack.set(usual.outcome, list{code, text})
 		}
 	}
 	if pattern := generation.text("dateFormat"); pattern != "" && pattern != "yyyyMMddHHmmss.SSS" {
@@ -215,9 +217,10 @@ func (k connector) fileReader() object {
 		settings.set("minAge", milliseconds(max(age, 0)))
 	}
 	switch action := p.text("afterProcessingAction"); {
-	case action == "MOVE" || action == "" && p.text("moveToDirectory") != "":
+	case action == "MOVE", action == "" && p.text("moveToDirectory") != "":
 		settings.set("keepProcessed", true)
-		k.note("A file that has been read moves to processed/ in its folder, under its own name, which retention does not reach.")
+		k.note("A file that has been read moves to processed/ in its folder, under its own name, " +
+			"and expires there with the channel's content.")
 	case action != "DELETE" && !p.is("autoDelete"):
 		settings.set("keepProcessed", true)
 		k.todo(k.place, "Mirth leaves each file where it is, and Ebb takes it away: give Ebb a folder of its own")
@@ -233,9 +236,9 @@ func (k connector) fileReader() object {
 }
 
 var (
-	everyFewSeconds = regexp.MustCompile(`^(\*|[*0]/\d+) \* \* [*?] \* [*?]( \*)?$`)
+	everyFewSeconds = lazyRegexp(`^(\*|[*0]/\d+) \* \* [*?] \* [*?]( \*)?$`)
 	// Quartz's form has seconds first, and numbers the days of the week from 1, so only their names carry over.
-	quartzCron = regexp.MustCompile(`^0 ((?:[\d*,/-]+ ){2}[\d*,/?-]+ [\w*,/-]+ (?:[*?]|[A-Z]{3}(?:[,-][A-Z]{3})*))(?: \*)?$`)
+	quartzCron = lazyRegexp(`^0 ((?:[\d*,/-]+ ){2}[\d*,/?-]+ [\w*,/-]+ (?:[*?]|[A-Z]{3}(?:[,-][A-Z]{3})*))(?: \*)?$`)
 )
 
 // schedule gives the cron form of a poll at set times, and "" for a poll at an interval.
@@ -246,8 +249,8 @@ func (k connector) schedule() string {
 	kind := strings.ToUpper(poll.text("pollingType"))
 	if kind == "CRON" {
 		expression := poll.text("cronJobs/cronProperty/expression")
-		match := quartzCron.FindStringSubmatch(expression)
-		known := match != nil || everyFewSeconds.MatchString(expression)
+		match := quartzCron().FindStringSubmatch(expression)
+		known := match != nil || everyFewSeconds().MatchString(expression)
 		k.unsupported(!known || len(poll.find("cronJobs").all()) > 1, setting, instead)
 		if match == nil {
 			return ""
@@ -260,35 +263,4 @@ func (k connector) schedule() string {
 		return ""
 	}
 	return fmt.Sprintf("%d %d * * *", poll.number("pollingMinute"), poll.number("pollingHour"))
-}
-
-func (k connector) databaseReader() object {
-	p := k.properties
-	const afterEach = 3
-	if p.number("updateMode") != afterEach && !p.is("useScript") {
-		k.todo(k.place, "it does not mark each row that it reads: give a sql source `mark`, or a `cursor`")
-		return nil
-	}
-	connection := k.database()
-	if connection == "" {
-		return nil
-	}
-	k.unsupported(p.is("aggregateResults"), "one message for all rows", "take one message a row")
-	k.unsupported(k.schedule() != "", "reading a database at a time of day", "set `every`")
-	query := k.statement(p.raw("select"), func(reference string) string {
-		k.todo(k.place, "its query has %s: use a `cursor`, or write the value out", reference)
-		return "cursor"
-	})
-	mark := k.statement(p.raw("update"), func(reference string) string {
-		column := reference[2 : len(reference)-1]
-		if !strings.Contains(query, "*") && !strings.Contains(strings.ToLower(query), strings.ToLower(column)) {
-			k.todo(k.place, "its update has %s, which is not a column of the row: use only columns", reference)
-		}
-		return column
-	})
-	k.unsupported(!sqlParameter.MatchString(p.raw("update")), "an update that does not name its row",
-		"add `where id = :id` to `mark`")
-	k.note("A row's dates and decimals are written as Ebb's sql source gives them, which may differ from JDBC's text.")
-	every := milliseconds(max(cmp.Or(p.number("pollConnectorProperties/pollingFrequency"), 5000), 1))
-	return object{{"connection", connection}, {"query", query}, {"mark", mark}, {"every", every}}
 }

@@ -3,7 +3,6 @@ package mirth
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,15 +31,17 @@ func stepsOf(e *element) []*element {
 // upgraded converts a step or rule from before 3.5, which keeps its settings in a map.
 func upgraded(old *element) *element {
 	kinds := map[string]string{
-		"JavaScript": "JavaScriptStep", "Mapper": "MapperStep", "Message Builder": "MessageBuilderStep", "Rule Builder": "RuleBuilderRule",
+		"JavaScript": "JavaScriptStep", "Mapper": "MapperStep",
+		"Message Builder": "MessageBuilderStep", "Rule Builder": "RuleBuilderRule",
 	}
 	names := map[string]string{
 		"Script": "script", "Variable": "variable", "Mapping": "mapping", "DefaultValue": "defaultValue",
 		"RegularExpressions": "replacements", "Field": "field", "Values": "values",
 	}
 	conditions := map[string]string{"0": "NOT_EQUAL", "1": "EQUALS", "3": "NOT_EXIST", "4": "CONTAINS", "5": "NOT_CONTAIN"}
-	scopes := map[string]string{"global": "GLOBAL", "globalchannel": "GLOBAL_CHANNEL", "response": "RESPONSE",
-		"connector": "CONNECTOR"}
+	scopes := map[string]string{
+		"global": "GLOBAL", "globalchannel": "GLOBAL_CHANNEL", "response": "RESPONSE", "connector": "CONNECTOR",
+	}
 	e := &element{name: cmp.Or(kinds[old.text("type")], old.text("type"))}
 	for _, setting := range old.find("data").entries() {
 		child := &element{name: names[setting.key], value: setting.value.value, children: setting.value.children}
@@ -98,7 +99,7 @@ func (w *stepWriter) unsupported(title string, step *element) {
 	w.todo(w.place+", "+title, "it is a %s: %s", kindOf(step), why)
 }
 
-var assignsMsg = regexp.MustCompile(`\bmsg\s*=[^=]`)
+var assignsMsg = lazyRegexp(`\bmsg\s*=[^=]`)
 
 func (c *channel) transformerScript(place string, transformer *element) *script {
 	steps := stepsOf(transformer)
@@ -108,7 +109,7 @@ func (c *channel) transformerScript(place string, transformer *element) *script 
 	inbound := transformer.text("inboundDataType")
 	w := stepWriter{channel: c, place: place, xmlMessage: inbound != "JSON" && inbound != "RAW"}
 	for i, step := range steps {
-		w.xmlMessage = w.xmlMessage && !assignsMsg.MatchString(step.raw("script"))
+		w.xmlMessage = w.xmlMessage && !assignsMsg().MatchString(step.raw("script"))
 		if i > 0 {
 			w.line(0, "")
 		}
@@ -140,7 +141,7 @@ func mappersIn(step *element) (mappers []*element) {
 }
 
 func listName(mapper *element) string {
-	return "_" + notInIdentifier.ReplaceAllString(mapper.text("variable"), "")
+	return "_" + notInIdentifier().ReplaceAllString(mapper.text("variable"), "")
 }
 
 func mapOf(mapper *element) string {
@@ -150,7 +151,7 @@ func mapOf(mapper *element) string {
 	return cmp.Or(names[mapper.text("scope")], "channelMap")
 }
 
-var plainPath = regexp.MustCompile(`^msg(\['[A-Za-z][\w.]*'\])+\.toString\(\)$`)
+var plainPath = lazyRegexp(`^msg(\['[A-Za-z][\w.]*'\])+\.toString\(\)$`)
 
 // step writes one step, inside Iterators that have the given index variables.
 func (w *stepWriter) step(title string, step *element, indexes []string) {
@@ -161,7 +162,8 @@ func (w *stepWriter) step(title string, step *element, indexes []string) {
 		w.line(0, "%s", strings.TrimRight(step.raw("script"), " \t\r\n"))
 	case "MapperStep":
 		value := mapping
-		if rest := defaultAndReplacements(step); !w.xmlMessage || !plainPath.MatchString(mapping) {
+		rest := defaultAndReplacements(step)
+		if !w.xmlMessage || !plainPath().MatchString(mapping) {
 			value = "Mapper.value(() => " + inBrackets(mapping) + rest + ")"
 		} else if rest != "" {
 			value = "validate(" + mapping + rest + ")"
@@ -204,7 +206,8 @@ func (w *stepWriter) loop(depth int, iterator *element) (index string) {
 // expression makes what was typed in a step's box safe to follow with more code.
 func expression(text string) string {
 	text = strings.TrimRight(text, "; \t\r\n")
-	if lastLine := text[strings.LastIndex(text, "\n")+1:]; strings.Contains(lastLine, "//") && !stringToken.MatchString(lastLine) {
+	lastLine := text[strings.LastIndex(text, "\n")+1:]
+	if strings.Contains(lastLine, "//") && !stringToken().MatchString(lastLine) {
 		return text + "\n"
 	}
 	return text
@@ -248,13 +251,15 @@ func pathOf(target string, indexes []string) (path []string) {
 	for e := statement.Expression; ; {
 		switch part := e.(type) {
 		case *ast.DotExpression:
-			e, path = part.Left, append(path, quote(part.Identifier.Name.String()))
+			path = append(path, quote(part.Identifier.Name.String()))
+			e = part.Left
 		case *ast.BracketExpression:
 			member := strings.TrimSpace(target[part.LeftBracket : part.RightBracket-1])
 			if slices.Contains(indexes, member) {
 				member = "[" + member + "]"
 			}
-			e, path = part.Left, append(path, member)
+			path = append(path, member)
+			e = part.Left
 		case *ast.Identifier:
 			path = append(path, nameOf(part))
 			slices.Reverse(path)

@@ -2,7 +2,6 @@ package mirth
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -83,13 +82,14 @@ func (c *channel) storage() {
 	c.settings.set("storage", object{{"content", content}})
 }
 
-var hl7Mapping = regexp.MustCompile(`^msg\['\w{3}'\](?:\[0\])?\['\w{3}\.\d+'\](?:\[0\])?\['(\w{3}\.\d+\.\d+)'\](?:\.toString\(\))?;?$`)
+var hl7Mapping = lazyRegexp(
+	`^msg\['\w{3}'\](?:\[0\])?\['\w{3}\.\d+'\](?:\[0\])?\['(\w{3}\.\d+\.\d+)'\](?:\.toString\(\))?;?$`)
 
 // columns makes a field of each metadata column that is a place in an HL7 message. The others go in ctx.meta.
 func (c *channel) columns() (settings object) {
 	paths := map[string]string{"mirth_source": "MSH.4.1", "mirth_type": "MSH.9.1+MSH.9.2"}
 	for _, step := range stepsOf(c.xml.find("sourceConnector/transformer")) {
-		match := hl7Mapping.FindStringSubmatch(step.text("mapping"))
+		match := hl7Mapping().FindStringSubmatch(step.text("mapping"))
 		if kindOf(step) == "MapperStep" && match != nil && defaultAndReplacements(step) == "" {
 			paths[step.text("variable")] = match[1]
 		}
@@ -99,10 +99,10 @@ func (c *channel) columns() (settings object) {
 	for _, column := range c.xml.find("properties/metaDataColumns").all() {
 		variable := column.text("mappingName")
 		builtIn := strings.HasPrefix(variable, "mirth_") && !c.written[variable]
-		if variable == "" || builtIn && c.format != "hl7" {
+		if variable == "" || (builtIn && c.format != "hl7") {
 			continue
 		}
-		name := c.metaNames.claim(notFirst(strings.ReplaceAll(slug(column.text("name"), "column"), "-", "_"), "_"), "_")
+		name := c.metaNames.claim(prefixIfDigit(snakeCase(column.text("name"), "column"), "_"), "_")
 		if path := paths[variable]; path != "" && c.format == "hl7" {
 			fields.set(name, path)
 			if !builtIn {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
@@ -71,7 +72,12 @@ func toYAML(value object) string {
 	return out.String()
 }
 
-var identifier = regexp.MustCompile(`^[A-Za-z_$][\w$]*$`)
+// lazyRegexp compiles a pattern when it is first used, so that the commands that import nothing start sooner.
+func lazyRegexp(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
+var identifier = lazyRegexp(`^[A-Za-z_$][\w$]*$`)
 
 // javaScript writes a value on one line if it is short.
 func javaScript(value any, indent string) string {
@@ -88,7 +94,7 @@ func javaScript(value any, indent string) string {
 		open, closer, padding = "{", "}", " "
 		for _, p := range value {
 			key := p.key
-			if !identifier.MatchString(key) {
+			if !identifier().MatchString(key) {
 				key = quote(key)
 			}
 			items = append(items, key+": "+javaScript(p.value, indent+"  "))
@@ -112,39 +118,42 @@ func quote(text string) string {
 
 // oneLine makes text safe to put in a comment.
 func oneLine(text string) string {
-	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) }), " ")
+	isGap := func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) }
+	return strings.Join(strings.FieldsFunc(text, isGap), " ")
 }
 
 var (
-	notInName       = regexp.MustCompile(`[^a-z0-9]+`)
-	notInIdentifier = regexp.MustCompile(`[^\w$]`)
-	accents         = regexp.MustCompile(`\pM`)
+	notInName       = lazyRegexp(`[^a-z0-9]+`)
+	notInIdentifier = lazyRegexp(`[^\w$]`)
+	accents         = lazyRegexp(`\pM`)
 )
 
 // slug makes a name for a folder, a file or a destination.
 func slug(text, ifEmpty string) string {
-	name := notInName.ReplaceAllString(accents.ReplaceAllString(norm.NFD.String(strings.ToLower(text)), ""), "-")
+	name := notInName().ReplaceAllString(accents().ReplaceAllString(norm.NFD.String(strings.ToLower(text)), ""), "-")
 	name = strings.Trim(name, "-")
 	return cmp.Or(strings.TrimRight(name[:min(len(name), 48)], "-"), ifEmpty)
 }
+
+func snakeCase(text, ifEmpty string) string { return strings.ReplaceAll(slug(text, ifEmpty), "-", "_") }
 
 func camelCase(words ...string) string {
 	parts := strings.Split(slug(strings.Join(words, " "), "x"), "-")
 	for i, part := range parts[1:] {
 		parts[i+1] = strings.ToUpper(part[:1]) + part[1:]
 	}
-	return notFirst(strings.Join(parts, ""), "n")
+	return prefixIfDigit(strings.Join(parts, ""), "n")
 }
 
 func envName(words ...string) string {
 	for i, word := range words {
-		words[i] = slug(word, "x")
+		words[i] = snakeCase(word, "x")
 	}
-	return notFirst(strings.ToUpper(strings.ReplaceAll(strings.Join(words, "_"), "-", "_")), "MIRTH_")
+	return prefixIfDigit(strings.ToUpper(strings.Join(words, "_")), "MIRTH_")
 }
 
-// notFirst keeps a name from starting with a digit.
-func notFirst(name, prefix string) string {
+// prefixIfDigit puts the prefix before a name that starts with a digit.
+func prefixIfDigit(name, prefix string) string {
 	if unicode.IsDigit(rune(name[0])) {
 		return prefix + name
 	}

@@ -1,7 +1,6 @@
 package mirth
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -16,22 +15,23 @@ type part struct {
 type template []part
 
 var (
-	directive     = regexp.MustCompile(`#\{?(if|elseif|else|end|foreach|set|macro|parse|include|evaluate|define|break|stop)\b|##|#\*|#\[\[|\\\$`)
-	referenceHead = regexp.MustCompile(`^\$(!?)(\{?)([A-Za-z_][\w-]*)`)
-	referenceStep = regexp.MustCompile(`^\.([A-Za-z_][\w-]*)(\(\s*)?`)
-	textArgument  = regexp.MustCompile(`^(?:'([^']*)'|"([^"$]*)")`)
+	directive = lazyRegexp(
+		`#\{?(if|elseif|else|end|foreach|set|macro|parse|include|evaluate|define|break|stop)\b|##|#\*|#\[\[|\\\$`)
+	referenceHead = lazyRegexp(`^\$(!?)(\{?)([A-Za-z_][\w-]*)`)
+	referenceStep = lazyRegexp(`^\.([A-Za-z_][\w-]*)(\(\s*)?`)
+	textArgument  = lazyRegexp(`^(?:'([^']*)'|"([^"$]*)")`)
 	plainMethods  = strings.Fields("toString trim toUpperCase toLowerCase length getMessage")
 )
 
 // template reads one of Mirth's Velocity templates. What it cannot convert is a todo, and stays as text.
 func (c *channel) template(where, text string) (t template) {
-	if strings.Contains(text, "$") && directive.MatchString(text) {
-		c.todo(where, "it has Velocity's %s: write the template as JavaScript in transform.js", directive.FindString(text))
+	if strings.Contains(text, "$") && directive().MatchString(text) {
+		c.todo(where, "it has Velocity's %s: write the template as JavaScript in transform.js", directive().FindString(text))
 		return template{{text: text}}
 	}
 	start := 0
 	for at := 0; at < len(text); at++ {
-		if text[at] != '$' || !referenceHead.MatchString(text[at:]) {
+		if text[at] != '$' || !referenceHead().MatchString(text[at:]) {
 			continue
 		}
 		p, ok := c.reference(where, text[at:], 0)
@@ -54,15 +54,20 @@ func (c *channel) template(where, text string) (t template) {
 
 // reference reads the reference that text starts with.
 func (c *channel) reference(where, text string, depth int) (p part, ok bool) {
-	head := referenceHead.FindStringSubmatch(text)
+	head := referenceHead().FindStringSubmatch(text)
 	if head == nil || depth > 8 {
 		return p, false
 	}
 	p.name = head[3]
 	rest, path := text[len(head[0]):], p.name
 	ok = !slices.Contains([]string{"HASH", "DICOMMESSAGE", "ATTACH"}, p.name)
-	for step := referenceStep.FindStringSubmatch(rest); step != nil && ok; step = referenceStep.FindStringSubmatch(rest) {
-		rest, ok = rest[len(step[0]):], p.code == ""
+	for ok {
+		step := referenceStep().FindStringSubmatch(rest)
+		if step == nil {
+			break
+		}
+		rest = rest[len(step[0]):]
+		ok = p.code == ""
 		if p.name == "message" && path == p.name {
 			ok = slices.Contains(members["connectorMessage"], step[1])
 		}
@@ -71,7 +76,8 @@ func (c *channel) reference(where, text string, depth int) (p part, ok bool) {
 		case step[2] == "":
 		case strings.HasPrefix(rest, ")"):
 			ok = ok && (slices.Contains(plainMethods, step[1]) || p.name == "message")
-			rest, path = rest[1:], path+"()"
+			rest = rest[1:]
+			path += "()"
 		default:
 			p.code, rest, ok = c.toolCall(where, path, rest, depth)
 		}
@@ -106,18 +112,21 @@ func (c *channel) reference(where, text string, depth int) (p part, ok bool) {
 // toolCall converts a call with one argument, which text starts with.
 func (c *channel) toolCall(where, function, text string, depth int) (code, rest string, ok bool) {
 	tool, method, _ := strings.Cut(function, ".")
-	if literal := textArgument.FindStringSubmatch(text); literal != nil {
+	if literal := textArgument().FindStringSubmatch(text); literal != nil {
 		argument := literal[1] + literal[2]
 		rest = text[len(literal[0]):]
 		switch function {
 		case "date.get":
-			code, ok = "v.date("+quote(argument)+")", true
+			code = "v.date(" + quote(argument) + ")"
+			ok = true
 		case "maps.get":
-			code, ok = "v.message.find("+quote(argument)+", "+quote("${maps.get("+literal[0]+")}")+")", true
+			code = "v.message.find(" + quote(argument) + ", " + quote("${maps.get("+literal[0]+")}") + ")"
+			ok = true
 			c.reads = append(c.reads, read{where, "", argument, true})
 		}
 	} else if inner, found := c.reference(where, text, depth+1); found {
-		code, rest = "v."+function+"("+inner.code+")", text[len(inner.text):]
+		code = "v." + function + "(" + inner.code + ")"
+		rest = text[len(inner.text):]
 		ok = strings.HasSuffix(tool, "Util") && slices.Contains(members[tool], method)
 	}
 	rest, closed := strings.CutPrefix(strings.TrimLeft(rest, " "), ")")

@@ -45,7 +45,7 @@ func (m *machine) timeModule() goja.Value {
 		at, ok := exported[time.Time](call.Argument(0))
 		if !ok {
 			m.throw("TypeError", "argument 1 must be a valid Date, not %s; time.parse makes one",
-typeName(call.Argument(0)))
+				typeName(call.Argument(0)))
 		}
 		text, err := timetext.Format(at.In(zone), pattern)
 		m.check(err)

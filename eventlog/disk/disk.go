@@ -61,6 +61,19 @@ func MkdirAll(dir string, perm fs.FileMode) error {
 	return Sync(parent)
 }
 
+// WriteNew makes a file, and any folder above it, without flushing them. It fails if the file exists.
+func WriteNew(path string, data []byte, perm fs.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	return errors.Join(err, f.Close())
+}
+
 // Replace gives path the content data, readable by its owner alone. A stop
 // leaves the old content or the new, and perhaps a file named path+".partial".
 func Replace(path string, data []byte) error {

@@ -103,7 +103,7 @@ func withE4X(n ast.Node) ast.Node {
 			return syntax.Call("__equals", n.Left, n.Right)
 		case n.Operator == token.NOT_EQUAL:
 			equal := syntax.Call("__equals", n.Left, n.Right)
-return &ast.UnaryExpression{Operator: token.NOT, Idx: n.Idx0(), Operand: equal}
+			return &ast.UnaryExpression{Operator: token.NOT, Idx: n.Idx0(), Operand: equal}
 		case n.Operator == token.PLUS && mayBeXML(n.Left) && mayBeXML(n.Right):
 			return syntax.Call("__add", n.Left, n.Right)
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"regexp"
 	"strconv"
 	"strings"
 )
@@ -39,7 +38,7 @@ func (k connector) resolve(text string) (t template, perMessage, unknown bool) {
 			t[i] = part{text: k.Source}
 		case p.name == "channelId":
 			t[i] = part{text: k.id}
-		case k.written[p.name] || k.answering[p.name] || builtInVariable.MatchString(p.name):
+		case k.written[p.name] || k.answering[p.name] || builtInVariable().MatchString(p.name):
 			perMessage = true
 			if k.answering[p.name] {
 				k.reads = append(k.reads, read{k.place, "", p.name, true})
@@ -55,7 +54,7 @@ func (k connector) resolve(text string) (t template, perMessage, unknown bool) {
 	return t, perMessage, unknown
 }
 
-var builtInVariable = regexp.MustCompile(`^(message|date|maps|UUID|DATE|SYSTIME|COUNT|originalFilename|mirth_\w+|\w+Util)$`)
+var builtInVariable = lazyRegexp(`^(message|date|maps|UUID|DATE|SYSTIME|COUNT|originalFilename|mirth_\w+|\w+Util)$`)
 
 // fixed returns a setting that is the same for every message: its text, or else an environment variable.
 func (k connector) fixed(key, text string) any {
@@ -129,7 +128,9 @@ func (k connector) folder(dir string) (settings object) {
 	switch scheme := cmp.Or(strings.ToUpper(k.properties.text("scheme")), "FILE"); scheme {
 	case "FILE":
 		value := k.fixed("dir", dir)
-		if text, ok := value.(string); ok && (!strings.HasPrefix(text, "/") || strings.HasPrefix(text, "//")) {
+		text, isText := value.(string)
+		absoluteAndLocal := strings.HasPrefix(text, "/") && !strings.HasPrefix(text, "//")
+		if isText && !absoluteAndLocal {
 			value = k.variable(fmt.Sprintf("the folder of %s, which in Mirth is %q", k.place, text), k.name, "dir")
 		}
 		return object{{"dir", value}}
@@ -139,8 +140,11 @@ func (k connector) folder(dir string) (settings object) {
 		if err != nil {
 			host, port = address, "22"
 		}
-		sftp := object{{"host", k.fixed("host", host)}, {"port", k.port(port)},
-			{"user", k.fixed("user", k.properties.text("username"))}}
+		sftp := object{
+			{"host", k.fixed("host", host)},
+			{"port", k.port(port)},
+			{"user", k.fixed("user", k.properties.text("username"))},
+		}
 		if k.properties.is("schemeProperties/keyAuth") {
 			sftp.set("key", k.secret("key", "the path of the private key"))
 		} else {
@@ -160,64 +164,4 @@ func (k connector) connection(kind string, settings object) string {
 	k.project.connections.set(name, object{{kind, settings}})
 	k.project.connected = append(k.project.connected, k.channel)
 	return name
-}
-
-var (
-	jdbcURL    = regexp.MustCompile(`^jdbc:(?:jtds:)?(\w+):(?://(?:[^/@]*@)?)?([^?;]*)`)
-	jdbcTLS    = regexp.MustCompile(`(?i)ssl\w*=(true|require|verify)|encrypt=true`)
-	jdbcDriver = regexp.MustCompile(`postgresql|mysql|mariadb|sqlserver|sqlite`)
-)
-
-// database adds the connection of a Database Reader or Writer. It returns "" for one that cannot be converted.
-func (k connector) database() string {
-	if k.properties.is("useScript") {
-		k.todo(k.place, "it is a script that uses JDBC, and was not copied since it may hold a password: write its SQL as a sql connector")
-		return ""
-	}
-	kinds := map[string]string{"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql", "sqlserver": "sqlserver",
-		"sqlite": "sqlite"}
-	address, _, _ := k.resolve(k.properties.text("url"))
-	match := jdbcURL.FindStringSubmatch(address.String())
-	if match == nil {
-		match = []string{"", jdbcDriver.FindString(k.properties.text("driver")), "HOST/DATABASE"}
-	}
-	kind := kinds[match[1]]
-	switch kind {
-	case "":
-		k.unsupported(true, "the database driver "+k.properties.text("driver"), "use PostgreSQL, MySQL, SQL Server or SQLite")
-		return ""
-	case "sqlite":
-		return k.connection(kind, object{{"file", k.secret("file", "the database file, "+match[2]+",")}})
-	}
-	what := fmt.Sprintf("%s://%s:PASSWORD@%s, the database", kind, cmp.Or(k.properties.text("username"), "USER"), match[2])
-	settings := object{{"url", k.secret("url", what)}}
-	host, _, _ := strings.Cut(strings.ReplaceAll(match[2], "/", ":"), ":")
-	if jdbcTLS.MatchString(address.String()) {
-		settings.set("tls", true)
-	} else {
-		k.allowPlaintext(&settings, host)
-	}
-	return k.connection(kind, settings)
-}
-
-var (
-	sqlParameter  = regexp.MustCompile(`\$\{[^}]*\}`)
-	trailingSpace = regexp.MustCompile(`(?m)[ \t]+$`)
-	// Strings and comments, which may hold a semicolon, or what looks like a parameter.
-	sqlQuoted = regexp.MustCompile(`'[^']*'|--[^\n]*|/\*(?s:.*?)\*/`)
-)
-
-// statement turns each ${name} of Mirth's SQL into the :name that parameter gives for it.
-func (k connector) statement(text string, parameter func(reference string) string) string {
-	text = strings.TrimRight(withNewlines(strings.TrimSpace(text)), "; \t\n")
-	if !strings.Contains(text, "'") { // YAML shows lines as a block only if none ends in a space
-		text = trailingSpace.ReplaceAllString(text, "")
-	}
-	bare := sqlQuoted.ReplaceAllString(text, "")
-	k.unsupported(strings.Contains(bare, ";"), "several statements in one", "use one sql destination for each")
-	k.unsupported(text == "", "an empty statement", "write one, or remove the connector")
-	if strings.Count(bare, "${") != strings.Count(text, "${") {
-		k.todo(k.place, "its SQL has a ${…} inside quotes or a comment: write :name without them")
-	}
-	return sqlParameter.ReplaceAllStringFunc(text, func(reference string) string { return ":" + parameter(reference) })
 }
