@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"iter"
 	"math"
+	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -21,6 +21,8 @@ type reach struct {
 	before int64
 }
 
+var everySuperseded = reach{superseded, math.MaxInt64}
+
 // reaches lists the indexes that a step reads, in key order.
 func reaches(q retention.Query) (all []reach) {
 	if horizon := q.Rule.Horizon(q.Step, q.Now); !horizon.IsZero() {
@@ -29,7 +31,7 @@ func reaches(q retention.Query) (all []reach) {
 		case q.Step == retention.DeleteFailed:
 			all = []reach{{failed, before}}
 		case q.Step == retention.DeleteRow && q.Rule.Field != "":
-			return []reach{{superseded, math.MaxInt64}, {byField, before}}
+			return []reach{everySuperseded, {byField, before}}
 		case q.Step == retention.DeleteRow && !q.Rule.KeepsEmptied:
 			all = []reach{{doneWithContent, before}, {doneDropped, before}}
 		default:
@@ -37,17 +39,18 @@ func reaches(q retention.Query) (all []reach) {
 		}
 	}
 	if q.Step == retention.DeleteRow {
-		all = append(all, reach{superseded, math.MaxInt64})
+		all = slices.Insert(all, 0, everySuperseded)
 	}
 	return all
 }
 
 // clockPage reads up to limit rows from clock indexes, after a key. It returns
-// the last key read, or nil if there is no more.
+// the last key read, or nil if there is no more. A row that is gone, or that another index stands for, is nil.
 func (s *Store) clockPage(channel string, all []reach, after []byte, limit int) (rows []*Row, last []byte, err error) {
 	var ids []uint64
+	var classes []class
 	err = s.view(func(tx *bolt.Tx) error {
-		ids, last = nil, nil
+		ids, classes, last = nil, nil, nil
 		for _, r := range all {
 			low := clockPrefix(nil, channel, r.class)
 			high := appendTime(bytes.Clone(low), r.before)
@@ -55,7 +58,9 @@ func (s *Store) clockPage(channel string, all []reach, after []byte, limit int) 
 				low = append(bytes.Clone(after), 0)
 			}
 			for k := range walk(tx.Bucket(clockBucket).Cursor(), low, high, true) {
-				if ids = append(ids, binary.BigEndian.Uint64(k[len(k)-8:])); len(ids) == limit {
+				ids = append(ids, numberAt(k))
+				classes = append(classes, r.class)
+				if len(ids) == limit {
 					last = bytes.Clone(k)
 					return nil
 				}
@@ -67,6 +72,11 @@ func (s *Store) clockPage(channel string, all []reach, after []byte, limit int) 
 		return nil, nil, err
 	}
 	rows, err = s.RowsByID(ids)
+	for i, r := range rows {
+		if r != nil && r.Superseded != 0 && classes[i] != superseded && classes[i] != dropOwed {
+			rows[i] = nil
+		}
+	}
 	return rows, last, err
 }
 
@@ -106,6 +116,11 @@ func (v *Retention) Forecast(ctx context.Context, channel string, times []time.T
 	rule := v.rule(channel)
 	keyed := Look(v.Store, func(c *event.Checkpoint) bool { return c.Defined[channel].Key != "" })
 	plainRule := len(rule.Tenants) == 0 && rule.Field == "" && rule.Hold == ""
+	oldVersions, _, err := v.clockPage(channel, []reach{everySuperseded}, nil, 1)
+	if err != nil {
+		return nil, err
+	}
+	keyed = keyed || len(oldVersions) > 0
 	// Where a row's place in the index decides, no row needs to be read.
 	indexDecides := plainRule && !keyed && holds.None() && totals[channel].Unreadable == 0
 	all := make([]int64, len(times))

@@ -15,7 +15,7 @@ import (
 )
 
 // version changes whenever the file's layout does, or what an event does to it. A file of another version is rebuilt.
-const version = 7
+const version = 8
 
 // The buckets, and their keys.
 var (

@@ -17,11 +17,13 @@ import (
 // class is a clock index: the rows of one channel that one clock may apply to.
 type class byte
 
+// A superseded row stays in the index that it was in, where readers pass over it. To take it out would rewrite
+// scattered pages for each new version of a record.
 const (
-	doneWithContent class = 'c' // by last activity, as are the next four
+	superseded      class = 'b' // by when it was superseded
+	doneWithContent class = 'c' // by last activity, as are the next three
 	doneDropped     class = 'd'
 	failed          class = 'f'
-	superseded      class = 's'
 	dropOwed        class = 'o'
 	byField         class = 't' // by the rule's field
 )
@@ -126,11 +128,13 @@ func (x *indexer) addClocks(r *Row, sign int) {
 	if r.DropOwed {
 		add(dropOwed, r.LastActive())
 	}
-	switch status := r.Status(); {
-	case status == event.Pending:
-	case r.Superseded != 0:
-		add(superseded, r.LastActive())
-	case status == event.Failed:
+	status := r.Status()
+	if r.Superseded != 0 && status != event.Pending {
+		add(superseded, r.Superseded)
+	}
+	switch status {
+	case event.Pending:
+	case event.Failed:
 		add(failed, r.LastActive())
 	default:
 		if r.Dropped == 0 {
