@@ -50,6 +50,11 @@ type bench struct {
 	receiving float64
 	// inOrder is the rate from MLLP to MLLP with a window of 1.
 	inOrder float64
+	// floorPort is where the floor listens, and floorRate is what it takes on one connection.
+	floorPort int
+	floorRate float64
+	// sent numbers the messages of the loads that take turns.
+	sent int
 }
 
 // Run measures every row.
@@ -59,16 +64,23 @@ func Run(ctx context.Context, options Options) (result Result, err error) {
 		return result, err
 	}
 	defer os.RemoveAll(b.Dir)
+	floor, err := b.startFloor()
+	if err != nil {
+		return result, err
+	}
+	defer floor.stop()
 	for _, step := range []struct {
 		label   string
 		measure func() error
 	}{
 		{"acknowledgements", b.acknowledgements},
+		{"acknowledgements while delivering", b.whileDelivering},
 		{"MLLP in to MLLP out", b.throughMLLP},
 		{"HTTP in", b.httpIn},
 		{"HTTP out", b.httpOut},
 		{"files", b.files},
 		{"a full store", b.fullStore},
+		{"constant sweeps", b.constantSweeps},
 		{"large messages", b.largeMessages},
 	} {
 		b.Progress(step.label)

@@ -5,64 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"sync/atomic"
 	"time"
 )
-
-// rounds is how often the floor and the engine take turns, so that a drift in the machine's speed touches both.
-const rounds = 3
-
-func (b *bench) acknowledgements() error {
-	floorPort, err := freePort()
-	if err != nil {
-		return err
-	}
-	floor, err := b.launch("bench", "--floor", strconv.Itoa(floorPort), "--dir", b.Dir)
-	if err != nil {
-		return err
-	}
-	defer floor.stop()
-	port, err := freePort()
-	if err != nil {
-		return err
-	}
-	p, err := b.newProject("acknowledge", mllpSource(port))
-	if err != nil {
-		return err
-	}
-	engine, err := p.start()
-	if err != nil {
-		return err
-	}
-	defer engine.stop()
-	idle, sent := engine.memory(), 0
-
-	for _, test := range []struct {
-		connections int
-		name        string
-		target      float64
-	}{{1, "1 connection", 0.6}, {64, "64 connections", 0.5}} {
-		var bare, own timing
-		for range rounds {
-			for i, sum := range []*timing{&bare, &own} {
-				t, err := load{port: []int{floorPort, port}[i], connections: test.connections, first: sent}.during(b.ctx, b.Duration/rounds)
-				if err != nil {
-					return err
-				}
-				sent, sum.rate, sum.p99 = sent+t.acked, sum.rate+t.rate/rounds, max(sum.p99, t.p99)
-			}
-		}
-		b.atLeast("MLLP acknowledged, "+test.name, own.rate/bare.rate, test.target, "of the floor", fmt.Sprintf("%.0f/s; the floor %.0f/s", own.rate, bare.rate))
-		if test.connections > 1 {
-			b.atMost("ACK p99, "+test.name, ms(own.p99), 25, "ms", fmt.Sprintf("the floor %.1f ms", ms(bare.p99)))
-		}
-	}
-	if idle > 0 {
-		b.atMost("Memory, idle", idle, 30, "MB", "")
-	}
-	return nil
-}
 
 // sink counts what an engine delivers.
 type sink struct {
@@ -143,25 +88,22 @@ func (r relay) through(expected float64) (rate float64, err error) {
 	return float64(count) / time.Since(start).Seconds(), err
 }
 
-func (b *bench) throughMLLP() error {
-	for _, test := range []struct {
-		window int
-		target float64
-	}{{1, 2000}, {64, 8000}} {
-		r, err := b.newRelay(fmt.Sprint("window", test.window), test.window)
-		if err != nil {
-			return err
-		}
-		rate, err := r.through(test.target)
-		if err != nil {
-			return err
-		}
-		if test.window == 1 {
-			b.inOrder = rate
-		}
-		b.atLeast(fmt.Sprint("MLLP in to MLLP out, window ", test.window), rate, test.target, "/s", "")
+func (b *bench) throughMLLP() (err error) {
+	if b.inOrder, err = b.throughWindow(1, 2000); err != nil {
+		return err
 	}
-	return nil
+	b.ofTheFloor("MLLP in to MLLP out, window 1", b.inOrder, b.floorRate, 0.8, "")
+	rate, err := b.throughWindow(64, 8000)
+	b.atLeast("MLLP in to MLLP out, window 64", rate, 8000, "/s", "")
+	return err
+}
+
+func (b *bench) throughWindow(window int, expected float64) (rate float64, err error) {
+	r, err := b.newRelay(fmt.Sprint("window", window), window)
+	if err != nil {
+		return 0, err
+	}
+	return r.through(expected)
 }
 
 func (b *bench) files() error {

@@ -26,18 +26,11 @@ func (b *bench) httpIn() error {
 		defer engine.stop()
 		loads = append(loads, load{port: port, connections: 16, http: source == "http"})
 	}
-	var rates [2]float64
-	for range rounds {
-		for i := range loads {
-			t, err := loads[i].during(b.ctx, b.Duration/rounds)
-			if err != nil {
-				return err
-			}
-			loads[i].first += t.acked
-			rates[i] += t.rate / rounds
-		}
+	sums, err := b.inTurns(loads[0], loads[1])
+	if err != nil {
+		return err
 	}
-	b.besideMLLP("HTTP in, 16 connections", rates[1], rates[0])
+	b.besideMLLP("HTTP in, 16 connections", sums[1].rate, sums[0].rate)
 	return nil
 }
 

@@ -26,7 +26,7 @@ type project struct {
 
 const (
 	starter     = "adt-to-lab"
-	settings    = "encryption: { keys: [{ id: dev, file: .ebb/dev.key }], current: dev }\nlimits: { minRetention: 1s }\n"
+	settings    = "encryption: { keys: [{ id: dev, file: .ebb/dev.key }], current: dev }\nlimits: { minRetention: 1s, minInterval: 1s }\n"
 	withArchive = "defaults: { retention: { archive: { dir: ./archive } } }\n"
 	// Every channel has the starter's transform, and one index.
 	reading = "transform: ../" + starter + "/transform.ts\nfields: { mrn: PID.3.1 }\nindex: [mrn]\n"
