@@ -53,11 +53,15 @@ every place answered, with nothing held, pending, failed or not searched.
 			if err != nil || result.Preview || result.Complete {
 				return err
 			}
+			hint := "deal with each, then run the same purge again"
+			if result.Unfinished {
+				hint += "; it stays open, and a sweep finishes it once each place that `ebb status` names has answered"
+			}
 			return refusal("purge-incomplete",
 				fmt.Sprintf("the purge left something: %d held, %d pending, %d failed, %d not searched%s",
 					result.Held, result.Pending, result.Failed, result.Unsearched,
 					when(result.ErasurePending, ", and a replica's copy")),
-				"deal with each, then run the same purge again")
+				hint)
 		},
 	}
 	a.selectorFlags(cmd, &request.Selector)

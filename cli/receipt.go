@@ -67,6 +67,9 @@ func writeReceipts(w io.Writer, r purge.ReceiptsResult) {
 		}
 		t.end()
 	}
+	for _, lost := range r.Lost {
+		fmt.Fprintln(w, lost.Message)
+	}
 	if r.Unfinished > 0 {
 		fmt.Fprintf(w, "Not yet finished: %s. The next sweep goes on; `ebb retention` runs one now.\n",
 			count(r.Unfinished, "purge"))

@@ -14,6 +14,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
 	"ebb/archive"
 	"ebb/engine/access"
@@ -150,15 +151,21 @@ func unpackGolden(t *testing.T, format int) *specimen {
 	s.must(err)
 	plain, err := gzip.NewReader(bytes.NewReader(packed))
 	s.must(err)
+	var made time.Time
 	for files := tar.NewReader(plain); ; {
 		header, err := files.Next()
 		if errors.Is(err, io.EOF) {
+			// The clock goes on from when the files were made, whatever today's date is.
+			s.ahead = time.Until(made) + time.Minute
 			return s
 		}
 		if s.must(err); header.Typeflag == tar.TypeReg {
 			data, err := io.ReadAll(files)
 			s.must(err)
 			s.write(header.Name, data)
+			if header.ModTime.After(made) {
+				made = header.ModTime
+			}
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"ebb/engine/deletion"
 	"ebb/engine/enginetest"
 	"ebb/engine/fault"
+	"ebb/engine/place"
 	"ebb/engine/purge"
 	"ebb/engine/search"
 	"ebb/engine/sweep"
@@ -87,6 +88,9 @@ func (o *observer) sweep() {
 	if did.Errors() == 0 && !unfinished && (did.Deleted != dry.Deleted || did.ContentDropped != dry.ContentDropped) {
 		o.t.Fatalf("the dry run gave %+v, and the sweep %+v", dry.Totals, did.Totals)
 	}
+	if unfinished {
+		o.checkOpenPurges()
+	}
 }
 
 func (o *observer) restart() {
@@ -144,7 +148,18 @@ func (o *observer) moveAway() {
 	})
 }
 
-func (o *observer) moveBack() { o.walk("cold", func(name string) { o.move("cold", "archive", name) }) }
+// moveBack also answers for the archives that a restore could not know of, once they are all back.
+func (o *observer) moveBack() {
+	o.walk("cold", func(name string) { o.move("cold", "archive", name) })
+	if !o.restored {
+		return
+	}
+	o.restored = false
+	_, err := o.p.ForgetArchive(o.t.Context(), place.ForgetRequest{Files: []string{"unlisted"}, Reason: "all are back"})
+	if err != nil && fault.From(err).Code != fault.CodeNotFound {
+		o.t.Fatal(err)
+	}
+}
 
 // aim gives a selector the channels that can answer it today, and returns it as a user would type it.
 func (o *observer) aim(s *observedSelector) search.Selector {
@@ -197,11 +212,12 @@ func (o *observer) purgeRequest() (*observedSelector, purge.PurgeRequest) {
 	s, reason := o.someone(), fmt.Sprint("ticket ", len(o.purges))
 	o.purges[reason] = s
 	picked := map[string]bool{}
+	s.mayTake = map[uint64]bool{}
 	// A record takes its older versions with it.
 	for _, m := range slices.Backward(o.messages) {
 		record := m.tenant + m.key
 		if m.tenant == s.tenant || m.mrn == s.mrn || m.key != "" && picked[record] {
-			m.mayGo, picked[record] = true, true
+			m.mayGo, picked[record], s.mayTake[m.id] = true, true, true
 		}
 	}
 	return s, purge.PurgeRequest{Selector: o.aim(s), Reason: reason, Yes: true}
@@ -211,7 +227,9 @@ func (o *observer) purge() {
 	s, req := o.purgeRequest()
 	result, err := o.p.Purge(o.t.Context(), req)
 	o.note(result.Complete)
-	o.refused(s, err)
+	if !o.refused(s, err) {
+		o.checkPurge(s, result)
+	}
 }
 
 // killPurge stops a purge at one of its stages. Whatever comes next finds it unfinished.
@@ -247,9 +265,6 @@ func (o *observer) restore() {
 		var exported bytes.Buffer
 		o.must(o.p.ExportAudit(o.t.Context(), auditlog.ExportRequest{}, &exported))
 		erasures = &exported
-	} else {
-		// Nothing else can tell the restored store of the archives that came after its backup.
-		o.moveBack()
 	}
 	o.note(erasures != nil)
 	o.p.Close()
@@ -257,6 +272,7 @@ func (o *observer) restore() {
 	_, err := engine.Restore(o.t.Context(), o.p.Dir, bytes.NewReader(o.backup.file.Bytes()), erasures, o.p.Options())
 	o.must(err)
 	o.p.Open()
+	o.restored = true
 
 	for _, m := range o.messages {
 		m.lost = m.lost || !o.backup.stored[m.id]

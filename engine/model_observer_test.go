@@ -15,7 +15,9 @@ import (
 	"time"
 
 	"ebb/archive"
+	"ebb/engine/alarm"
 	"ebb/engine/enginetest"
+	"ebb/engine/purge"
 	"ebb/engine/search"
 	"ebb/engine/status"
 	"ebb/engine/sweep"
@@ -57,6 +59,8 @@ type observer struct {
 	// purges are by their reasons, which the receipts repeat.
 	purges map[string]*observedSelector
 	backup *observedBackup
+	// restored is set from a restore until the archives are next brought back.
+	restored bool
 
 	// field is today's name of the field that has a patient's number, and cut how many lines each file has lost.
 	field string
@@ -85,6 +89,8 @@ type observedSelector struct {
 	channels []string
 	// sent is how many messages there had been.
 	sent int
+	// mayTake has the messages that a purge may count as its own.
+	mayTake map[uint64]bool
 }
 
 func (s *observedSelector) picks(m *observed) bool {
@@ -230,6 +236,35 @@ func (o *observer) checkReceipts() {
 				o.t.Fatalf("%q on %+v is complete, and %+v is left; in the store: %v", receipt.Reason, *s, *m, o.stored[m.id])
 			}
 		}
+	}
+}
+
+// checkPurge checks that a purge counts nobody else's messages, and stays open if it missed an archive.
+func (o *observer) checkPurge(s *observedSelector, result purge.PurgeResult) {
+	for id := range result.Receipt.Deleted.IDs.Union(result.Receipt.Held.IDs).All() {
+		if !s.mayTake[id] {
+			o.t.Fatalf("the receipt for %+v counts message %d", *s, id)
+		}
+	}
+	missed := slices.ContainsFunc(result.Gaps, func(gap search.Unsearched) bool { return gap.File != "" })
+	if missed && !result.Unfinished {
+		o.t.Fatalf("the purge missed an archive, and has ended: %+v", result.Gaps)
+	}
+}
+
+// checkOpenPurges checks, after a sweep, that a purge is open only under an alarm, and only while archives are away.
+func (o *observer) checkOpenPurges() {
+	if enginetest.Must(o.p.Receipts(o.t.Context())).Unfinished == 0 {
+		return
+	}
+	raised := map[string]bool{}
+	for _, a := range enginetest.Must(o.p.Status(o.t.Context())).Alarms {
+		raised[a.Code] = true
+	}
+	away := o.restored
+	o.walk("cold", func(string) { away = true })
+	if !raised[alarm.PurgeUnfinished] || !away {
+		o.t.Fatalf("a purge is open after a sweep; archives are away: %v; alarms: %v", away, raised)
 	}
 }
 

@@ -166,7 +166,16 @@ func TestAReceiptNamesTheTimeThatARestoreKnowsNothingOf(t *testing.T) {
 	s.must(err)
 	result, err := s.open().Service.Purge(t.Context(), access.System(), purge.PurgeRequest{Selector: search.Selector{Tenant: "west"}, Reason: "asked", Yes: true})
 	s.must(err)
-	if got := result.Receipt.Forgotten; len(got) != 1 || !strings.HasPrefix(got[0], "unlisted archives written from ") {
-		t.Errorf("%q", got)
+	if result.Complete || answerOf(result, "unlisted").Unsearched != 1 || !s.hasAlarm("archive-missing") {
+		t.Errorf("%+v", result.Places)
+	}
+	s.forget("unlisted")
+	listed := s.receipts()
+	if len(listed.Receipts) != 2 || len(listed.Lost) != 1 || len(listed.Lost[0].IDs) > 0 || s.hasAlarm("archive-missing") {
+		t.Fatalf("%+v", listed)
+	}
+	last := s.receipt(listed.Receipts[0].ID)
+	if got := last.Forgotten; !last.Complete || len(got) != 1 || !strings.HasPrefix(got[0], "unlisted archives written from ") {
+		t.Errorf("%+v", last.Coverage)
 	}
 }

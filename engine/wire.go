@@ -92,9 +92,9 @@ func (e *Engine) wire() {
 	}
 	purger := &purge.Purger{
 		Log: log, Store: store, Settings: settings, Auditor: auditor, Finder: finder, Deleter: deleter, Logger: logger,
-		Now: now, Places: places, Compact: maintainer.CompactSoon, EmptyCaches: lookups.EmptyCache,
+		Now: now, Places: places, Archive: archives, Compact: maintainer.CompactSoon, EmptyCaches: lookups.EmptyCache,
 	}
-	maintainer.ResumePurges = purger.Resume
+	maintainer.ResumePurges = purger.Repeat
 	e.erasers.ResumePurges = func(ctx context.Context) error {
 		return settings.Fresh(ctx, func(refused error) error {
 			if refused != nil {
@@ -103,6 +103,7 @@ func (e *Engine) wire() {
 			return purger.Resume(ctx)
 		})
 	}
+	inventory.ResumePurges = e.erasers.ResumePurges
 	sweeper := &sweep.Sweeper{
 		Log: log, Store: store, Settings: settings, Auditor: auditor, Alarms: alarms, Deleter: deleter, Archive: archives,
 		Logger: logger, Now: now, Places: places, ResumePurges: purger.Resume, Compact: maintainer.CompactSoon, DryRun: channels.DryRun,

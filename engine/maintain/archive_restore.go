@@ -30,7 +30,7 @@ func (m *Maintainer) RestoreArchive(ctx context.Context, caller access.Caller, r
 		if err := cmp.Or(m.Settings.Derive(ctx, caller.Progress), m.ResumePurges(ctx)); err != nil {
 			return m.Auditor.Refuse(done, fault.Explain(err))
 		}
-		return m.Deleter.Maintain(func() (err error) {
+		err := m.Deleter.Maintain(func() (err error) {
 			if ids, _ := done.Detail.IDs(); len(ids) > 0 && ids[0].First >= event.FirstRowID {
 				result, err = m.restoreTable(ctx, source, done)
 				return err
@@ -38,6 +38,11 @@ func (m *Maintainer) RestoreArchive(ctx context.Context, caller access.Caller, r
 			result, err = m.restoreFile(ctx, caller, req.File, source, done)
 			return err
 		})
+		if err != nil {
+			return err
+		}
+		// The file may lie outside the archive folder, where a purge that waits for it could not search it.
+		return fault.Explain(m.ResumePurges(ctx))
 	})
 	return result, err
 }

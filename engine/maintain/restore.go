@@ -97,10 +97,11 @@ func (m *Maintainer) settleRestored(
 	if err := m.repeatHistory(ctx, later, &result, detail); err != nil {
 		return result, err
 	}
-	if later.last.ID == 0 && m.Settings.Current().Archive != nil {
-		if err := errors.Join(m.Log.Append(place.UnlistedArchives(header.Created, m.Now())), m.Store.Applied()); err != nil {
-			return result, err
-		}
+	if later.last.ID == 0 {
+		later.unknown = append(later.unknown, event.LostReceipts{From: header.Created.UnixMilli(), To: m.Now().UnixMilli()})
+	}
+	if err := m.listUnknownTimes(later.unknown); err != nil {
+		return result, err
 	}
 	if result.Messages, err = m.Store.CountRows(); err != nil {
 		return result, err
@@ -118,6 +119,11 @@ func (m *Maintainer) settleRestored(
 			state.Switched[name] = channel.Paused
 			result.Paused = append(result.Paused, name)
 		}
+	}
+	state.Restores = append(state.Restores, later.unknown...)
+	if lost := later.receipts; len(lost.IDs) > 0 {
+		lost.From = header.Created.UnixMilli()
+		state.Restores = append(state.Restores, lost)
 	}
 	state.NextID = max(state.NextID, later.highestID+1, firstID)
 	state.NextHold = max(state.NextHold, later.highestHold+1, firstID)
@@ -144,6 +150,18 @@ func (m *Maintainer) settleRestored(
 	}
 	result.Entries = int(m.Store.AuditHead().ID - state.AuditPruned)
 	return result, nil
+}
+
+// listUnknownTimes puts on the inventory the times of which no entry says what was archived.
+func (m *Maintainer) listUnknownTimes(unknown []event.LostReceipts) error {
+	if m.Settings.Current().Archive == nil {
+		return nil
+	}
+	var events []event.Event
+	for _, span := range unknown {
+		events = append(events, place.UnlistedArchives(projections.Time(span.From), projections.Time(span.To)))
+	}
+	return errors.Join(m.Log.Append(events...), m.Store.Applied())
 }
 
 // repeatHistory does again what came after the backup, as far as it protects or forgets anything.

@@ -8,6 +8,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"io"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -39,6 +40,9 @@ type historyAfterBackup struct {
 	// tenants is the closings and reopenings, in order.
 	tenants   []event.Event
 	inventory inventoryFromEntries
+	// receipts is those that the purges issued, and unknown the times that a restore without erasures passed over.
+	receipts event.LostReceipts
+	unknown  []event.LostReceipts
 
 	// last is the newest entry, and is zero if nothing is known of the time after the backup.
 	last                   audit.Entry
@@ -170,11 +174,16 @@ func (s *historyAfterBackup) note(e audit.Entry) {
 	case e.Action == audit.Purge && before > 0:
 		s.selections = append(s.selections, selection{deletion.ByPurge, e.Channel, e.Message, before, auditlog.TagChoicesOf(e)})
 		s.highestID = max(s.highestID, before-1)
+		s.noteReceipt(e)
 	case e.Outcome != audit.OK:
 	case e.Action == audit.Delete && len(e.Detail.Tags()) > 0:
 		s.selections = append(s.selections, selection{deletion.ByRequest, e.Channel, 0, ^uint64(0), e.Detail.Tags()})
 	case e.Action == audit.Restore || e.Action == audit.Salvage:
 		s.highestID = max(s.highestID, uint64(max(e.Detail["nextId"].Int(), 1))-1)
+		backedUp, err := time.Parse(time.RFC3339, e.Detail["created"].Text())
+		if e.Action == audit.Restore && !e.Detail["erasures"].Bool() && err == nil {
+			s.unknown = append(s.unknown, event.LostReceipts{From: backedUp.UnixMilli(), To: e.At.UnixMilli()})
+		}
 	case e.Action == audit.Hold && hold > 0:
 		if !e.Detail["again"].Bool() {
 			s.holds[hold] = e
@@ -204,5 +213,13 @@ func (s *historyAfterBackup) note(e audit.Entry) {
 		s.requested = append(s.requested, ids...)
 	default:
 		s.expired = append(s.expired, ids...)
+	}
+}
+
+func (s *historyAfterBackup) noteReceipt(purge audit.Entry) {
+	s.receipts.To = purge.At.UnixMilli()
+	s.receipts.IDs = append(s.receipts.IDs, purge.ID)
+	if !purge.Detail["complete"].Bool() {
+		s.receipts.Incomplete = append(s.receipts.Incomplete, purge.ID)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"ebb/projections"
 )
 
-// Answers keeps what other systems have answered to the purges that are still open. Such a system cannot tell what it
-// held when a purge began, so to ask it again would erase what has come since.
+// Answers keeps what folders and other systems have answered to the purges that are still open. Such a place cannot
+// tell what it held when a purge began, so to ask it again would erase what has come since.
 type Answers struct {
 	Log   *eventlog.Log
 	Store *projections.Store
@@ -25,6 +25,15 @@ type keptAnswer struct {
 	Place audit.Place `json:"place"`
 	Holds []uint64    `json:"holds"`
 	Final bool        `json:"final"`
+	// NextRow is the id that the next archived row of a table was to get.
+	NextRow uint64 `json:"nextRow,omitempty"`
+	// Records, in the archives' answer, is the records whose older versions may be in an archive that was not read.
+	Records []keptRecord `json:"records,omitempty"`
+}
+
+type keptRecord struct {
+	projections.RecordID
+	Current uint64
 }
 
 func answerPrefix(began event.PurgeBegan) string {
@@ -60,12 +69,20 @@ func (a Answers) End(p *Purge, answer *audit.Place, holds []uint64, final bool) 
 		return nil
 	}
 	p.Retry = p.Retry || !final
-	text, err := json.Marshal(keptAnswer{Place: *answer, Holds: holds, Final: final})
+	nextRow, err := a.Store.NextRowID()
+	if err != nil {
+		return err
+	}
+	return a.keep(p, keptAnswer{Place: *answer, Holds: holds, Final: final, NextRow: nextRow})
+}
+
+func (a Answers) keep(p *Purge, kept keptAnswer) error {
+	text, err := json.Marshal(kept)
 	if err != nil {
 		return err
 	}
 	return a.Log.Commit(func(tx eventlog.Tx) error {
-		note, err := projections.SealNote(tx, answerPrefix(p.Began)+answer.Kind+"/"+answer.Name, text)
+		note, err := projections.SealNote(tx, answerPrefix(p.Began)+kept.Place.Kind+"/"+kept.Place.Name, text)
 		if err == nil {
 			tx.Add(note)
 		}
@@ -73,8 +90,73 @@ func (a Answers) End(p *Purge, answer *audit.Place, holds []uint64, final bool) 
 	})
 }
 
+// addEarlier adds to a place's answer what earlier runs of the purge erased there, and keeps the sum.
+func (a Answers) addEarlier(p *Purge, name, kind string) error {
+	if p.Preview {
+		return nil
+	}
+	all, err := a.kept(p.Began)
+	if err != nil {
+		return err
+	}
+	erasedNow := slices.ContainsFunc(p.answers, func(answer *audit.Place) bool {
+		return answer.Name == name && answer.Kind == kind && answer.Erased > 0
+	})
+	for _, kept := range all {
+		if kept.Place.Name == name && kept.Place.Kind == kind {
+			p.Answer(name, kind).Erased += kept.Place.Erased
+		}
+	}
+	if !erasedNow {
+		return nil
+	}
+	return a.End(p, p.Answer(name, kind), nil, true)
+}
+
 // Awaited returns the last answer of each place that an open purge has to ask again. Its last note says why.
 func (a Answers) Awaited(began event.PurgeBegan) (places []audit.Place, err error) {
+	all, err := a.kept(began)
+	for _, kept := range all {
+		if !kept.Final {
+			places = append(places, kept.Place)
+		}
+	}
+	return places, err
+}
+
+// keepRecords keeps the records that a purge has picked, for a run after their current versions have gone.
+func (a Answers) keepRecords(p *Purge) error {
+	if p.Preview || len(p.records) == 0 {
+		return nil
+	}
+	kept := keptAnswer{Place: audit.Place{Name: KindArchives, Kind: KindArchives}, Final: true}
+	for id, current := range p.records {
+		kept.Records = append(kept.Records, keptRecord{id, current})
+	}
+	return a.keep(p, kept)
+}
+
+// recall gives a purge what its earlier runs knew and the archives cannot tell it.
+func (a Answers) recall(p *Purge) error {
+	for _, began := range p.Earlier {
+		all, err := a.kept(began)
+		if err != nil {
+			return err
+		}
+		for _, kept := range all {
+			for _, r := range kept.Records {
+				p.records[r.RecordID] = max(p.records[r.RecordID], r.Current)
+			}
+			// A new purge asks every table again, so it also takes every archived row.
+			if kept.Final && kept.Place.Kind == KindTable && PurgeNumber(began) == PurgeNumber(p.Began) {
+				p.rowsFrom[kept.Place.Name] = kept.NextRow
+			}
+		}
+	}
+	return nil
+}
+
+func (a Answers) kept(began event.PurgeBegan) (all []keptAnswer, err error) {
 	names, err := a.Store.NoteNames(answerPrefix(began))
 	if err != nil {
 		return nil, err
@@ -88,11 +170,9 @@ func (a Answers) Awaited(began event.PurgeBegan) (places []audit.Place, err erro
 		if err := json.Unmarshal(text, &kept); err != nil {
 			return nil, err
 		}
-		if !kept.Final {
-			places = append(places, kept.Place)
-		}
+		all = append(all, kept)
 	}
-	return places, nil
+	return all, nil
 }
 
 // Forget drops the answers to purges that have ended. The caller is inside Exclusive.

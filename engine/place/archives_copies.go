@@ -47,6 +47,8 @@ type copyMatch int
 
 const (
 	noMatch copyMatch = iota
+	// asStray is a copy of a message that another purge barred.
+	asStray
 	// byID is a copy of a message that matches elsewhere.
 	byID
 	// asVersion is an older version of a record that matches.

@@ -11,7 +11,11 @@ import (
 
 // Count reads the archives for the messages that a query picks. It changes nothing, and waits for no sweep or purge.
 func (a *Archives) Count(ctx context.Context, q *search.Query, progress access.ProgressFunc) (search.Archived, error) {
-	found := search.Archived{Messages: map[string]int{}}
+	found := search.Archived{Messages: map[string]int{}, Holds: map[uint64]bool{}}
+	holds, err := a.Store.CurrentHolds()
+	if err != nil {
+		return found, err
+	}
 	l, err := a.List(ctx)
 	if err != nil {
 		return found, err
@@ -65,6 +69,13 @@ func (a *Archives) Count(ctx context.Context, q *search.Query, progress access.P
 			if !seen[c.id] {
 				seen[c.id] = true
 				found.Messages[header.Channel]++
+			}
+			holding, err := c.holding(a.Store, holds)
+			if err != nil {
+				return found, err
+			}
+			for _, id := range holding.IDs {
+				found.Holds[id] = true
 			}
 		}
 	}

@@ -23,6 +23,10 @@ import (
 
 // Find adds the archived messages that match, and names what it could not search.
 func (a *Archives) Find(ctx context.Context, p *Purge) error {
+	answers := Answers{Log: a.Log, Store: a.Store}
+	if err := answers.recall(p); err != nil {
+		return err
+	}
 	if err := a.chooseArchives(ctx, p); err != nil {
 		return err
 	}
@@ -46,6 +50,11 @@ func (a *Archives) Find(ctx context.Context, p *Purge) error {
 	if err := p.doubtDropped(); err != nil {
 		return err
 	}
+	if p.StaysOpen() {
+		if err := answers.keepRecords(p); err != nil {
+			return err
+		}
+	}
 	return a.markVersions(p)
 }
 
@@ -62,16 +71,20 @@ func (a *Archives) chooseArchives(ctx context.Context, p *Purge) error {
 	if settings.Archive != nil {
 		p.Answer(KindArchives, KindArchives)
 	}
-	if l.Err != nil {
+	away := l.Err != nil
+	if away {
 		p.archiveGap(search.Unsearched{File: archivesAt(settings), Count: 1, Cause: l.Err.Error()}, "the archive folder could not be listed")
-		p.archivesAway = true
 	}
 	for _, listed := range l.Missing {
 		if p.mayReach(listed) {
 			gap := search.Unsearched{Channel: listed.Channel, File: listed.File, Count: 1, Cause: whyMissing(settings)}
 			p.archiveGap(gap, "missing: "+listed.File)
-			p.archivesAway = true
+			away = true
 		}
+	}
+	if away {
+		p.Missing = l.Digest()
+		p.Awaits = append(p.Awaits, "archives that are missing")
 	}
 	a.reportOldVersions(p, l)
 	for _, listed := range l.Forgotten {
@@ -165,12 +178,16 @@ func (p *Purge) matchCopy(row *archive.Row, r project.Reading) copyMatch {
 	switch {
 	case p.Began.Before != 0 && firstOf(row.ID, row.Ancestors) >= p.Began.Before && row.ID < event.FirstRowID:
 		return noMatch
-	case p.Query.Picks(row, &r), p.store.WasPurged(row.ID):
+	case p.rowsFrom[row.Channel] != 0 && row.ID >= p.rowsFrom[row.Channel]:
+		return noMatch
+	case p.Query.Picks(row, &r), p.Barred.Contains(row.ID):
 		return byItself
 	case len(p.records) > 0 && r.Secret.Key != "" && p.isOlderVersion(row, r.Secret):
 		return asVersion
 	case p.verdicts[row.ID] != nil:
 		return byID
+	case !p.Preview && p.store.WasPurged(row.ID):
+		return asStray
 	}
 	return noMatch
 }
@@ -181,6 +198,9 @@ func (p *Purge) isOlderVersion(row *archive.Row, secret event.Secret) bool {
 }
 
 func (p *Purge) takeCopy(c *archivedCopy, holds *projections.Holds) error {
+	if c.match == asStray {
+		return nil
+	}
 	if p.verdicts[c.id] == nil {
 		p.verdicts[c.id] = &verdict{group: p.group(c.channel, c.today.tenant), version: c.match == asVersion}
 		// Its row may still be here, with no content left to match by.
@@ -200,7 +220,13 @@ func (p *Purge) takeCopy(c *archivedCopy, holds *projections.Holds) error {
 
 // hasEveryCopy reports whether the search kept each of a file's lines whose message matches.
 func (p *Purge) hasEveryCopy(file *archivedFile) bool {
-	return len(p.matching(file)) <= len(file.copies)
+	kept := 0
+	for _, c := range file.copies {
+		if p.verdicts[c.id] != nil {
+			kept++
+		}
+	}
+	return len(p.matching(file)) <= kept
 }
 
 // matching returns the ids in a file that have a verdict.
@@ -230,8 +256,11 @@ func (p *Purge) judgeCopies() error {
 	}
 	for _, file := range p.archives {
 		for _, c := range file.copies {
-			v := p.verdicts[c.id]
-			v.copies = append(v.copies, c)
+			if v := p.verdicts[c.id]; v != nil {
+				v.copies = append(v.copies, c)
+			} else {
+				p.strays[c.id] = append(p.strays[c.id], c)
+			}
 		}
 	}
 	for _, v := range p.verdicts {
@@ -260,6 +289,7 @@ func (p *Purge) reportUnsearchedArchives() {
 		if file.err != nil {
 			gap := search.Unsearched{Channel: file.Folder(), File: file.Name, Count: 1, Cause: file.err.Error()}
 			p.archiveGap(gap, "unreadable: "+file.auditName)
+			p.await("archives that cannot be read")
 		} else if len(file.blind) > 0 {
 			blind[file.listed.Channel] = append(blind[file.listed.Channel], file.blind...)
 		}
@@ -274,7 +304,7 @@ func (p *Purge) reportUnsearchedArchives() {
 // doubtDropped keeps the rows whose fields may be only in an archive that was not read, while a hold selects by a field.
 // Purging such a row would bar its id, and so doom a copy that the hold covers.
 func (p *Purge) doubtDropped() error {
-	if !p.archivesAway && !slices.ContainsFunc(p.archives, func(file *archivedFile) bool { return file.err != nil }) {
+	if p.Missing == "" && !slices.ContainsFunc(p.archives, func(file *archivedFile) bool { return file.err != nil }) {
 		return nil
 	}
 	holds, err := p.store.CurrentHolds()
@@ -298,7 +328,7 @@ func (p *Purge) archiveGap(gap search.Unsearched, note string) {
 	p.addGap(p.Answer(KindArchives, KindArchives), gap, note)
 }
 
-// markVersions marks as purged the archived versions that match only through
+// markVersions bars, as this purge's own, the archived versions that match only through
 // their record, since after a stop that may be gone.
 func (a *Archives) markVersions(p *Purge) error {
 	var ids []uint64
@@ -309,6 +339,10 @@ func (a *Archives) markVersions(p *Purge) error {
 	}
 	if len(ids) == 0 || p.Preview {
 		return nil
+	}
+	p.Began.Versions = slices.Compact(slices.Sorted(slices.Values(append(ids, p.Began.Versions...))))
+	if err := a.Log.Append(new(p.Began)); err != nil {
+		return err
 	}
 	return a.Deleter.Bar(ids)
 }
@@ -344,27 +378,61 @@ func (a *Archives) purgeFile(ctx context.Context, p *Purge, file *archivedFile) 
 	}
 	batch := deletion.Batch{Caller: p.Caller, Reason: deletion.ByPurge, Detail: p.BatchDetail()}
 	gone, err := a.destroy(ctx, batch, file, p.matching(file), goes, p.Preview)
-	if err != nil || len(gone) == 0 {
+	if err != nil {
 		return err
 	}
-	p.ArchivesRewritten++
+	if len(gone) > 0 {
+		p.ArchivesRewritten++
+	}
 	for id := range gone.All() {
 		v := p.verdicts[id]
 		v.group.Archived++
 		v.gone = !p.Preview
 		v.leftArchives = true
 	}
+	return a.removeStrays(ctx, p, file, gone)
+}
+
+// removeStrays takes out of an archive the copies of messages that another purge barred. They are no part of this
+// purge's receipt, so they have an audit entry of their own. gone is what the purge has just taken out of the file.
+func (a *Archives) removeStrays(ctx context.Context, p *Purge, file *archivedFile, gone audit.Ranges) error {
+	var ids []uint64
+	for _, c := range file.copies {
+		if p.strays[c.id] != nil {
+			ids = append(ids, c.id)
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	file.ids = audit.RangesOf(slices.DeleteFunc(slices.Collect(file.ids.All()), gone.Contains)...)
+	goes := func(id uint64, holds *projections.Holds) (bool, error) {
+		for _, c := range p.strays[id] {
+			if holding, err := c.holding(p.store, holds); err != nil || holding.Any() {
+				return false, err
+			}
+		}
+		return true, nil
+	}
+	batch := deletion.Batch{Caller: p.Caller, Reason: deletion.ByPurge, Detail: audit.Detail{"again": audit.Bool(true)}}
+	if _, err := a.destroy(ctx, batch, file, ids, goes, false); !errors.Is(err, archive.ErrLocked) {
+		return err
+	}
 	return nil
 }
 
 // keepInDoubt counts an archive's matches as failed, and leaves the purge open to try them again.
 func (p *Purge) keepInDoubt(file *archivedFile, cause error) {
-	for _, c := range file.copies {
-		p.verdicts[c.id].locked = true
+	ids := p.matching(file)
+	if len(ids) == 0 {
+		return
+	}
+	for _, id := range ids {
+		p.verdicts[id].locked = true
 	}
 	answer := p.Answer(KindArchives, KindArchives)
 	if !slices.Contains(answer.Notes, cause.Error()) {
 		answer.Notes = append(answer.Notes, cause.Error())
 	}
-	p.Retry = true
+	p.await("archived rows whose table could not be asked")
 }

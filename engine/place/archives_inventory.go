@@ -2,6 +2,8 @@ package place
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -58,14 +60,45 @@ func ListArchives(ctx context.Context, p *project.Settings, inventory []event.Ar
 	}
 	l.findRenamed(ctx, p, renamed, unfound)
 	for _, listed := range inventory {
-		switch _, lacking := unfound[path.Base(listed.File)]; {
-		case lacking && listed.Forgotten != 0:
-			l.Forgotten = append(l.Forgotten, listed)
-		case lacking:
-			l.Missing = append(l.Missing, listed)
+		if _, lacking := unfound[path.Base(listed.File)]; lacking {
+			l.addAbsent(ctx, p.ArchiveStore(), listed)
 		}
 	}
 	return l
+}
+
+// addAbsent files an archive that is on the inventory, and was not in the store.
+func (l *Listing) addAbsent(ctx context.Context, store archive.Store, listed event.ArchiveListed) {
+	_, inBucket := store.(archive.Versioned)
+	switch {
+	case listed.Forgotten != 0:
+		l.Forgotten = append(l.Forgotten, listed)
+	case listed.Unconfirmed && inBucket:
+		// An upload that a stop cut short leaves no trace, so nobody can be asked to bring this one back.
+		l.Forgotten = append(l.Forgotten, listed)
+	case listed.Unconfirmed && (exists(ctx, store, listed.File+archive.DraftSuffix) || exists(ctx, store, listed.File)):
+		// It never got its name, or got it only after the store was listed.
+	default:
+		l.Missing = append(l.Missing, listed)
+	}
+}
+
+func exists(ctx context.Context, store archive.Store, name string) bool {
+	if store == nil {
+		return false
+	}
+	file, err := store.Open(ctx, name)
+	return err == nil && file.Close() == nil
+}
+
+// Digest changes when an archive goes missing, comes back or is forgotten, and when the store can be listed again.
+func (l Listing) Digest() string {
+	sum := sha256.New()
+	fmt.Fprintln(sum, l.Err != nil)
+	for _, listed := range l.Missing {
+		fmt.Fprintln(sum, listed.File)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
 }
 
 // findRenamed knows an archive that someone renamed by its header, which has the time that its name had.
@@ -101,7 +134,10 @@ func (l Listing) Problems(p *project.Settings) (problems []fault.Problem) {
 		problems = append(problems, fault.Problem{Part: "archives", File: listed.File, Code: alarm.ArchiveMissing, Message: whyMissing(p), Hint: hintMissing})
 	}
 	for _, old := range l.oldVersions {
-		problems = append(problems, fault.Problem{Part: "archives", File: old.Name, Code: "archive-old-version", Message: old.Error()})
+		problems = append(problems, fault.Problem{
+			Part: "archives", File: old.Name, Code: "archive-old-version", Message: old.Error(),
+			Hint: "`ebb retention` removes it, unless it is locked or the current version is damaged or deleted",
+		})
 	}
 	return problems
 }
@@ -189,28 +225,6 @@ func (a *Archives) claimVolume(ctx context.Context, p *project.Settings) error {
 	return errors.Join(a.Log.Append(new(ArchivePlace(p))), a.Store.Applied())
 }
 
-// Writable returns the store for new archives, or nil if the project has none.
-func (a *Archives) Writable() archive.Store {
-	p := a.Settings.Current()
-	if p.Archive == nil {
-		return nil
-	}
-	return claimedStore{p.ArchiveStore(), func(ctx context.Context) error { return a.claimVolume(ctx, p) }}
-}
-
-// claimedStore checks its volume before each new file.
-type claimedStore struct {
-	archive.Store
-	claim func(context.Context) error
-}
-
-func (s claimedStore) Put(ctx context.Context, name string) (archive.Draft, error) {
-	if err := s.claim(ctx); err != nil {
-		return nil, err
-	}
-	return s.Store.Put(ctx, name)
-}
-
 // Tidy is List for a caller inside Maintain that may change things. It removes the drafts that a stop left, and puts on
 // the inventory the archives that it lacks: those of format 1, of a stop before their entry, or newer than a backup.
 func (a *Archives) Tidy(ctx context.Context) (Listing, error) {
@@ -222,7 +236,7 @@ func (a *Archives) Tidy(ctx context.Context) (Listing, error) {
 	if err := a.Log.Leading(ctx); err != nil {
 		return l, err
 	}
-	if _, err := archive.RemoveDrafts(ctx, p.ArchiveStore()); l.Err == nil {
+	if _, err := archive.RemoveDrafts(ctx, a.Writable()); l.Err == nil {
 		l.Err = err
 	}
 	if err := a.Log.Append(l.TakeIn(ctx, p)...); err != nil {
@@ -243,7 +257,7 @@ func (l Listing) TakeIn(ctx context.Context, p *project.Settings) []event.Event 
 	var found []event.Event
 	for _, file := range l.Files {
 		listed, known := l.listed[file.Name]
-		if known && listed.Forgotten == 0 {
+		if known && listed.Forgotten == 0 && !listed.Unconfirmed {
 			continue
 		}
 		if !known {
@@ -256,6 +270,7 @@ func (l Listing) TakeIn(ctx context.Context, p *project.Settings) []event.Event 
 			listed = event.ArchiveListed{File: header.Channel + "/" + path.Base(file.Name), Channel: header.Channel}
 		}
 		listed.Forgotten = 0
+		listed.Unconfirmed = false
 		l.listed[file.Name] = listed
 		found = append(found, &listed)
 	}

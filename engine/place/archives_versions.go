@@ -26,7 +26,37 @@ func (o oldVersions) Error() string {
 	return "an old version remains in the bucket: " + o.cause.Error()
 }
 
-var errDeletedByHand = errors.New("it was deleted in the bucket; bring it back, or remove its versions there")
+var (
+	errDeletedByHand = errors.New("it was deleted in the bucket; bring it back, or remove its versions there")
+	errMayHoldPurged = errors.New("it may hold what was purged or has expired")
+)
+
+// withOldVersions returns the archives of which a bucket has an earlier version. A missing or forgotten one is left out,
+// since it is named as such.
+func (l *Listing) withOldVersions(ctx context.Context, store archive.Versioned) (files []archive.File, err error) {
+	names, err := store.WithOldVersions(ctx)
+	absent := slices.Concat(l.Missing, l.Forgotten)
+	for _, name := range names {
+		sameFile := func(listed event.ArchiveListed) bool { return path.Base(listed.File) == path.Base(name) }
+		if strings.HasSuffix(name, archive.Extension) && !slices.ContainsFunc(absent, sameFile) {
+			files = append(files, archive.File{Store: store, Name: name})
+		}
+	}
+	return files, err
+}
+
+// FindOldVersions adds to the listing's problems each archive of which a bucket has an earlier version.
+func (l *Listing) FindOldVersions(ctx context.Context, p *project.Settings) {
+	store, versioned := p.ArchiveStore().(archive.Versioned)
+	if !versioned || l.Err != nil {
+		return
+	}
+	var files []archive.File
+	files, l.Err = l.withOldVersions(ctx, store)
+	for _, file := range files {
+		l.oldVersions = append(l.oldVersions, oldVersions{file, errMayHoldPurged})
+	}
+}
 
 // removeOldVersions finishes the rewrites that a stop or a lock cut short. An old version may be the only good one,
 // so it goes only if the current one is whole.
@@ -35,14 +65,8 @@ func (l *Listing) removeOldVersions(ctx context.Context, p *project.Settings) er
 	if !versioned {
 		return nil
 	}
-	names, err := store.WithOldVersions(ctx)
-	for _, name := range names {
-		sameFile := func(listed event.ArchiveListed) bool { return path.Base(listed.File) == path.Base(name) }
-		// A missing or forgotten archive is named in the receipt as such.
-		if !strings.HasSuffix(name, archive.Extension) || slices.ContainsFunc(l.Missing, sameFile) || slices.ContainsFunc(l.Forgotten, sameFile) {
-			continue
-		}
-		file := archive.File{Store: store, Name: name}
+	files, err := l.withOldVersions(ctx, store)
+	for _, file := range files {
 		var cause error
 		for _, cause = range file.Rows(ctx, p.ArchiveKeys(), archive.SkipBodies) {
 			if cause != nil {
@@ -50,7 +74,7 @@ func (l *Listing) removeOldVersions(ctx context.Context, p *project.Settings) er
 			}
 		}
 		if cause == nil {
-			cause = store.RemoveOldVersions(ctx, name)
+			cause = store.RemoveOldVersions(ctx, file.Name)
 		} else if errors.Is(cause, fs.ErrNotExist) {
 			cause = errDeletedByHand
 		}
@@ -67,6 +91,7 @@ func (a *Archives) reportOldVersions(p *Purge, l Listing) {
 		if listed, known := l.listed[old.Name]; !known || p.mayReach(listed) {
 			gap := search.Unsearched{Channel: listed.Channel, File: old.Name, Count: 1, Cause: old.Error()}
 			p.archiveGap(gap, a.AuditName(old.File)+": "+gap.Cause)
+			p.await("old versions of archives")
 		}
 	}
 }
@@ -86,6 +111,7 @@ func (p *Purge) noteLocked(file *archivedFile, cause error) {
 	}
 	answer := p.Answer(KindArchives, KindArchives)
 	answer.Notes = append(answer.Notes, file.auditName+": "+cause.Error())
+	p.await("the end of Object Lock on an archive")
 }
 
 // bucketAlarms tries the bucket briefly, so that one which does not answer cannot hold up a status.

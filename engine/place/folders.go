@@ -45,22 +45,10 @@ func (f *Folders) Remove(ctx context.Context, p *Purge) error {
 	}
 	settings := f.Settings.Current()
 	for _, folder := range looseFolders(settings) {
-		answer := p.Answer(folder.Name, KindFolder)
 		if !folder.TenantDirs || !p.Query.ReachesFolders() {
 			survey, _ := folder.Survey(ctx, time.Time{}) // it counts what it can reach
-			answer.Untied = survey.Files
-			continue
-		}
-		entries, err := os.ReadDir(folder.Dir)
-		if errors.Is(err, fs.ErrNotExist) && f.usedBefore(settings, folder) {
-			p.CannotSearch(folder.Name, KindFolder, 1, "the folder held files, and is not there: mount it or, if they are gone, make an empty one")
-		}
-		for _, entry := range entries {
-			if entry.Type().IsRegular() {
-				answer.Untied++
-			}
-		}
-		if err := f.purgeTenant(ctx, p, folder, answer); err != nil {
+			p.Answer(folder.Name, KindFolder).Untied = survey.Files
+		} else if err := f.purgeTenant(ctx, p, settings, folder); err != nil {
 			return err
 		}
 	}
@@ -72,24 +60,39 @@ func (f *Folders) usedBefore(p *project.Settings, folder retention.Folder) bool 
 	return projections.Look(f.Store, func(s *event.Checkpoint) bool { return s.Places[key].Used })
 }
 
-func (f *Folders) purgeTenant(ctx context.Context, p *Purge, folder retention.Folder, answer *audit.Place) error {
+func (f *Folders) purgeTenant(ctx context.Context, p *Purge, settings *project.Settings, folder retention.Folder) error {
+	answers := Answers{Log: f.Deleter.Log, Store: f.Store}
+	answer, final, err := answers.Begin(p, folder.Name, KindFolder)
+	if err != nil || final {
+		return err
+	}
+	entries, err := os.ReadDir(folder.Dir)
+	if errors.Is(err, fs.ErrNotExist) && f.usedBefore(settings, folder) {
+		p.CannotSearch(folder.Name, KindFolder, 1, "the folder held files, and is not there: mount it or, if they are gone, make an empty one")
+	}
+	for _, entry := range entries {
+		if entry.Type().IsRegular() {
+			answer.Untied++
+		}
+	}
 	options := retention.Options{DryRun: p.Preview, FileGate: f.gate(p.Caller, deletion.ByPurge), Log: f.Logger}
 	report, err := folder.PurgeTenant(ctx, p.Query.Tenant, options)
 	if err != nil {
 		return err
 	}
-	answer.Erased = report.Files
+	answer.Erased += report.Files
 	answer.Held = report.Held
 	answer.Failed = report.Failed
 	if report.Skipped != "" {
 		p.CannotSearch(folder.Name, KindFolder, 1, report.Cause)
 	}
-	if report.Held == 0 {
-		return nil
+	var holds []uint64
+	if report.Held > 0 {
+		if holds, err = f.holdsOn(p.Query.Tenant); err != nil {
+			return err
+		}
 	}
-	ids, err := f.holdsOn(p.Query.Tenant)
-	p.KeptBy(ids)
-	return err
+	return answers.End(p, answer, holds, answer.Unsearched == 0)
 }
 
 // Expire implements Place.

@@ -31,6 +31,8 @@ import (
 type Inventory struct {
 	Archive *Archives
 	Places  []Place
+	// ResumePurges goes on with the purges that are open.
+	ResumePurges func(context.Context) error
 
 	mu sync.Mutex
 	// alarms were right a moment ago, and stand until staleAt.
@@ -133,8 +135,12 @@ func (i *Inventory) Find(_ context.Context, p *Purge) error {
 		case !inReach:
 		case listed.Forgotten != 0:
 			p.Forgotten = append(p.Forgotten, listed.Key())
+		case listed.Kind == kindUnlisted:
+			p.CannotSearch(listed.Name, listed.Kind, 1, "Ebb cannot know of "+listed.Where)
+			p.await(listed.Where)
 		default:
 			p.CannotSearch(listed.Name, listed.Kind, 1, "the project no longer names "+listed.Where+", which may still hold something")
+			p.await(fmt.Sprintf("the %s %s, which the project no longer names", listed.Kind, listed.Name))
 		}
 	}
 	return nil
@@ -154,7 +160,15 @@ func (i *Inventory) Expire(ctx context.Context, s *Sweep) error {
 // Problems names the places that the configuration no longer names, and that nobody has given up.
 func (i *Inventory) Problems() (problems []fault.Problem) {
 	for _, listed := range i.former() {
-		if listed.Forgotten == 0 {
+		switch {
+		case listed.Forgotten != 0:
+		case listed.Kind == kindUnlisted:
+			problems = append(problems, fault.Problem{
+				Part: "archives", Code: alarm.ArchiveMissing,
+				Message: "no purge is complete, since Ebb cannot know of " + listed.Where,
+				Hint:    "put any such archives back in the archive folder, and then run `ebb archive forget unlisted --reason TEXT`",
+			})
+		default:
 			problems = append(problems, fault.Problem{
 				Part: "places", File: listed.Where, Code: alarm.PlaceRemoved,
 				Message: fmt.Sprintf("the project no longer names the %s %s, so nothing expires there and no purge reaches it", listed.Kind, listed.Name),
@@ -209,7 +223,8 @@ func (i *Inventory) ForgetArchive(ctx context.Context, caller access.Caller, req
 	a.Settings.AwaitEdit(ctx)
 	done := auditlog.Entry(caller, audit.ArchiveForget, "", audit.Detail{"reason": audit.Text(req.Reason)})
 	err = a.Deleter.Maintain(func() error {
-		l, err := a.List(ctx)
+		// Tidy lists the archives that the operator has put back.
+		l, err := a.Tidy(ctx)
 		if err != nil {
 			return err
 		}
@@ -221,8 +236,11 @@ func (i *Inventory) ForgetArchive(ctx context.Context, caller access.Caller, req
 		return errors.Join(a.Auditor.Record(done, events...), a.Store.Applied())
 	})
 	i.mu.Lock()
-	defer i.mu.Unlock()
 	i.staleAt = time.Time{}
+	i.mu.Unlock()
+	if err == nil && len(a.Store.State().Purges) > 0 {
+		_ = i.ResumePurges(ctx) // a purge that stays unfinished keeps its alarm
+	}
 	return result, err
 }
 
@@ -264,11 +282,11 @@ func (i *Inventory) planForgetting(l Listing, req ForgetRequest) (names []string
 
 const kindUnlisted = "unlisted"
 
-// UnlistedArchives is the inventory's note of a time whose history a restore lost. Archives of that
-// time which are not in the store have no name that Ebb could ask for, so every later receipt says so.
+// UnlistedArchives is the inventory's note of a time whose history a restore lost. Archives of that time which are not
+// in the store have no name that Ebb could ask for, so no purge is complete until an operator has answered for them.
 func UnlistedArchives(from, to time.Time) *event.PlaceListed {
 	return &event.PlaceListed{
-		Kind: kindUnlisted, Name: kindUnlisted, Used: true, Forgotten: to.UnixMilli(),
+		Kind: kindUnlisted, Name: kindUnlisted, Used: true,
 		Where: fmt.Sprintf("archives written from %s to %s and moved away before a restore", from.UTC().Format(time.RFC3339), to.UTC().Format(time.RFC3339)),
 	}
 }

@@ -157,9 +157,14 @@ func (l *Leftovers) search(ctx context.Context, p *Purge, chooser func(*leftover
 		}
 		if err != nil {
 			p.CannotSearch(r.Name, KindLeftovers, 1, "the folder could not be searched: "+err.Error())
+			p.await("the folder " + r.Name)
 		}
 		if pass.listed > 0 || r.Kept {
 			taking.answer(pass)
+		}
+		// A later run of the purge searches the folder again. That is safe, since it passes over newer files.
+		if err := (Answers{Log: l.Deleter.Log, Store: l.Store}).addEarlier(p, r.Name, KindLeftovers); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -18,12 +18,20 @@ type Purge struct {
 	Query   *search.Query
 	Began   event.PurgeBegan
 	Preview bool
+	// Earlier is the open purges that this run goes on with: itself, or others that have the same selector.
+	Earlier []event.PurgeBegan
 
 	Tally
 	DeletedIDs, HeldIDs audit.Ranges
 	// Retry is set by a place that did not answer and must be asked again. The purge
 	// then stays open after its receipt, and each sweep runs it again.
 	Retry bool
+	// Awaits names the archives and former places that the purge stays open for.
+	Awaits []string
+	// Missing is the Digest of the archive store, if an archive that may hold a match is not in it.
+	Missing string
+	// Barred is the messages that this purge barred before a stop, or before it waited for a place.
+	Barred audit.Ranges
 
 	store   *projections.Store
 	answers []*audit.Place
@@ -35,8 +43,10 @@ type Purge struct {
 	tenants  map[keys.Tag]string
 	holds    map[uint64]bool
 	archives []*archivedFile
-	// archivesAway is set if an archive that may hold a match is not in the store.
-	archivesAway bool
+	// strays has the archived copies that this purge does not pick, of messages that another purge barred.
+	strays map[uint64][]*archivedCopy
+	// rowsFrom has, for each table that has answered, the first id of a row that was archived afterwards.
+	rowsFrom map[string]uint64
 	// recalledRows is, by table, the rows that this purge's own audit entries count.
 	recalledRows map[string]int
 }
@@ -65,15 +75,23 @@ func NewPurge(store *projections.Store, caller access.Caller, q *search.Query, b
 		Caller: caller, Query: q, Began: began, store: store,
 		groups: map[[2]string]*PurgeGroup{}, verdicts: map[uint64]*verdict{},
 		records: map[projections.RecordID]uint64{}, tenants: map[keys.Tag]string{{}: ""}, holds: map[uint64]bool{},
-		recalledRows: map[string]int{},
+		recalledRows: map[string]int{}, strays: map[uint64][]*archivedCopy{}, rowsFrom: map[string]uint64{},
 	}
 }
 
 // Matched counts the messages that the selector picked.
 func (p *Purge) Matched() int { return len(p.verdicts) }
 
-// ArchivesAway reports whether an archive that may hold a match was missing.
-func (p *Purge) ArchivesAway() bool { return p.archivesAway }
+// StaysOpen reports whether some place has yet to answer.
+func (p *Purge) StaysOpen() bool { return p.Retry || p.Missing != "" }
+
+// await keeps the purge open, to be run again at each sweep. The alarm gives what, so it names nobody.
+func (p *Purge) await(what string) {
+	p.Retry = true
+	if !slices.Contains(p.Awaits, what) {
+		p.Awaits = append(p.Awaits, what)
+	}
+}
 
 // Unreachable is what neither a sweep nor a purge can remove.
 var Unreachable = []string{
@@ -247,11 +265,8 @@ func (p *Purge) BatchDetail() audit.Detail {
 	return audit.Detail{KeyPurge: audit.Int(PurgeNumber(p.Began))}
 }
 
-// Recall counts the messages of an audit entry, if it is of one of the earlier purges that this one ends.
-func (p *Purge) Recall(batch audit.Entry, earlier []event.PurgeBegan) {
-	if !slices.ContainsFunc(earlier, func(b event.PurgeBegan) bool { return PurgeNumber(b) == batch.Detail[KeyPurge].Int() }) {
-		return
-	}
+// Recall counts the messages of an audit entry of this purge, or of an earlier one that it ends.
+func (p *Purge) Recall(batch audit.Entry) {
 	if rows := int(batch.Detail[KeyRows].Int()); rows > 0 {
 		p.recallRows(batch.Channel, rows, batch.Detail[KeyPurge].Int() == PurgeNumber(p.Began))
 	}

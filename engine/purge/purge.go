@@ -35,6 +35,7 @@ type Purger struct {
 	Logger   *slog.Logger
 	Now      func() time.Time
 	Places   []place.Place
+	Archive  *place.Archives
 	// Compact gives back the disk that a purge has freed.
 	Compact func(context.Context) error
 	// EmptyCaches forgets the answers to lookups that are kept in memory.
@@ -50,11 +51,7 @@ type Purger struct {
 type purge struct {
 	*place.Purge
 	purger *Purger
-	// earlier is the purges of the same selector that a stop cut short, and that this one ends.
-	earlier []event.PurgeBegan
-	// resumed is set if no caller is there to see what was left.
-	resumed bool
-	result  PurgeResult
+	result PurgeResult
 }
 
 // detach returns a context that ends when the engine closes, and not when the caller hangs up.
@@ -121,9 +118,9 @@ func (purger *Purger) prepare(ctx context.Context, caller access.Caller, req Pur
 	began := event.PurgeBegan{IncludePending: req.IncludePending, Actor: caller.Actor, Reason: deletion.WithoutTenant(req.Reason, req.Tenant)}
 	p, err := purger.newPurge(ctx, caller, req.Selector.Stored(), began)
 	if err == nil {
-		p.earlier, err = purger.unfinishedLike(p)
+		p.Earlier, err = purger.unfinishedLike(p)
 	}
-	if err == nil && len(p.earlier) == 0 {
+	if err == nil && len(p.Earlier) == 0 {
 		err = purger.Finder.WasReceived(req.Message)
 	}
 	return p, err
@@ -176,13 +173,16 @@ func (p *purge) carryOut(ctx context.Context, closing bool) error {
 
 // run searches every place, and then has each remove what it found.
 //
-// Each removal marks its ids as purged in the same commit, and a marked id
-// matches any purge, so a stop cannot lose track of a message's other copies.
+// Each removal bars its ids in the commit of its audit entry. A later run takes the copies of the
+// ids that those entries name, so a stop cannot lose track of a message's other copies.
 func (p *purge) run(ctx context.Context) error {
 	if !p.Preview {
 		defer p.purger.EmptyCaches()
 	}
 	return p.purger.Deleter.Maintain(func() error {
+		if err := p.findBarred(ctx); err != nil {
+			return err
+		}
 		for _, step := range []func(place.Place, context.Context, *place.Purge) error{place.Place.Find, place.Place.Remove} {
 			for _, each := range p.purger.Places {
 				if err := step(each, ctx, p.Purge); err != nil {
@@ -193,6 +193,7 @@ func (p *purge) run(ctx context.Context) error {
 		if err := p.recall(ctx); err != nil {
 			return err
 		}
+		p.noteEarlierReceipts()
 		p.Count()
 		p.result = PurgeResult{Preview: p.Preview, Tally: p.Tally, Backups: p.purger.backups()}
 		p.result.Matched = p.Deleted+p.Files+p.Held+p.Pending+p.Failed > 0
@@ -210,15 +211,17 @@ func (p *purge) finish(ctx context.Context) error {
 	crash.At("purge.erased")
 	r.ErasurePending = purger.Log.ErasurePending()
 	r.Complete = !r.ErasurePending && !slices.ContainsFunc(r.Places, func(answer audit.Place) bool { return !answer.Clear() })
-	// Nobody has been told to run it again, so it waits for the archives itself.
-	staysOpen := p.Retry || p.resumed && p.ArchivesAway()
-	if staysOpen && p.Began.Reported {
-		return nil
+	r.Unfinished = p.StaysOpen()
+	if changed := p.noteAwaited(); r.Unfinished && p.Began.Reported {
+		if !changed {
+			return nil
+		}
+		return errors.Join(purger.Log.Append(new(p.Began)), purger.Store.Applied())
 	}
 	done := p.entry()
 	err := purger.Log.Commit(func(tx eventlog.Tx) error {
-		p.addEnd(tx, staysOpen)
 		r.ReceiptID = tx.Audit(done)
+		p.addEnd(tx)
 		return p.addReceipt(tx, done)
 	})
 	// Again, for the key of the selector itself.
@@ -232,15 +235,30 @@ func (p *purge) finish(ctx context.Context) error {
 	return nil
 }
 
+// noteAwaited puts in Began what the purge waits for, and reports whether that has changed.
+func (p *purge) noteAwaited() (changed bool) {
+	missing := p.Missing
+	if p.Retry {
+		missing = ""
+	}
+	changed = missing != p.Began.Missing || !slices.Equal(p.Awaits, p.Began.Awaits)
+	p.Began.Missing = missing
+	p.Began.Awaits = p.Awaits
+	return changed
+}
+
 // addEnd ends the earlier purges that this one has taken over, and this one unless it stays open.
-func (p *purge) addEnd(tx eventlog.Tx, staysOpen bool) {
-	for _, began := range p.earlier {
+func (p *purge) addEnd(tx eventlog.Tx) {
+	for _, began := range p.Earlier {
 		if began.Selector.Slot != p.Began.Selector.Slot {
 			tx.Add(&event.PurgeEnded{Slot: began.Selector.Slot})
+			p.Began.TookOver = append(p.Began.TookOver, numbersOf(began)...)
+			p.Began.Versions = append(p.Began.Versions, began.Versions...)
 		}
 	}
-	if staysOpen {
+	if p.result.Unfinished {
 		p.Began.Reported = true
+		p.Began.Receipt = p.result.ReceiptID
 		tx.Add(new(p.Began))
 	} else {
 		tx.Add(&event.PurgeEnded{Slot: p.Began.Selector.Slot})

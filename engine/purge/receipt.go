@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"ebb/engine/access"
 	"ebb/engine/auditlog"
@@ -81,7 +82,38 @@ func (purger *Purger) Receipts(context.Context, access.Caller, access.None) (res
 		})
 	}
 	result.Unfinished = projections.Look(purger.Store, func(s *event.Checkpoint) int { return len(s.Purges) })
+	result.Lost = purger.lostReceipts()
 	return result, err
+}
+
+func (purger *Purger) lostReceipts() (all []LostReceipts) {
+	for _, restore := range purger.Store.State().Restores {
+		lost := LostReceipts{
+			From: projections.Time(restore.From), To: projections.Time(restore.To), IDs: restore.IDs, Incomplete: restore.Incomplete,
+		}
+		during := fmt.Sprintf("from %s to %s", lost.From.Format(time.RFC3339), lost.To.Format(time.RFC3339))
+		if len(lost.IDs) == 0 {
+			lost.Message = "A restore lost every purge and receipt " + during + ". Run those purges again."
+		} else {
+			lost.Message = fmt.Sprintf("A restore lost the receipts %s: %s. It erased the data again, and the audit entries with those ids remain.",
+				during, audit.RangesOf(lost.IDs...))
+		}
+		if len(lost.Incomplete) > 0 {
+			lost.Message += fmt.Sprintf(" Run again the purges that were not complete: %s.", audit.RangesOf(lost.Incomplete...))
+		}
+		all = append(all, lost)
+	}
+	return all
+}
+
+func (purger *Purger) noSuchReceipt(id uint64) error {
+	for _, lost := range purger.lostReceipts() {
+		if slices.Contains(lost.IDs, id) {
+			return fault.Errorf(fault.NotFound, fault.CodeNotFound, "receipt %d was lost when an earlier backup was restored", id).
+				WithHint("a printed copy still verifies; run the purge again for a new receipt")
+		}
+	}
+	return fault.Errorf(fault.NotFound, fault.CodeNotFound, "there is no receipt %d", id).WithHint("`ebb receipt` lists them")
 }
 
 // Receipt prints a receipt again, with the key that shows whom it is about. So each print is audited.
@@ -103,7 +135,7 @@ func (purger *Purger) withProofKey(id uint64) (receipt audit.Receipt, err error)
 		return receipt, err
 	}
 	if text == nil {
-		return receipt, fault.Errorf(fault.NotFound, fault.CodeNotFound, "there is no receipt %d", id).WithHint("`ebb receipt` lists them")
+		return receipt, purger.noSuchReceipt(id)
 	}
 	if json.Unmarshal(text, &receipt) == nil && receipt.Proof != nil {
 		receipt.Proof.Key = hex.EncodeToString(purger.proofKey(&receipt))

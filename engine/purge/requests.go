@@ -33,11 +33,12 @@ func (r PurgeRequest) Check() error {
 
 // PurgeResult says what went and what was left; in a preview, what would.
 type PurgeResult struct {
-	Preview   bool   `json:"preview"`
-	Complete  bool   `json:"complete" doc:"Every place answered, with nothing held, pending, failed or unsearched. False in a preview."`
-	Matched   bool   `json:"matched" doc:"False if no place has anything that the selector picks."`
-	Closed    bool   `json:"closed,omitempty" doc:"The tenant's later messages are refused."`
-	ReceiptID uint64 `json:"receiptId,omitempty"`
+	Preview    bool   `json:"preview"`
+	Complete   bool   `json:"complete" doc:"Every place answered, with nothing held, pending, failed or unsearched. False in a preview."`
+	Matched    bool   `json:"matched" doc:"False if no place has anything that the selector picks."`
+	Closed     bool   `json:"closed,omitempty" doc:"The tenant's later messages are refused."`
+	ReceiptID  uint64 `json:"receiptId,omitempty"`
+	Unfinished bool   `json:"unfinished,omitempty" doc:"It waits for a place. A sweep finishes it once that place answers, with a new receipt."`
 	place.Tally
 	Backups        []audit.Backups `json:"backups" doc:"Those taken before the purge, by master key. They keep what it erases."`
 	ErasurePending bool            `json:"erasurePending,omitempty"`
@@ -48,6 +49,16 @@ type PurgeResult struct {
 type ReceiptsResult struct {
 	Receipts   []ReceiptSummary `json:"receipts"`
 	Unfinished int              `json:"unfinished" doc:"Purges that have yet to reach every place. Each sweep goes on with them."`
+	Lost       []LostReceipts   `json:"lost,omitempty" doc:"The receipts that restores could not bring back."`
+}
+
+// LostReceipts is a time after a backup, whose receipts were lost when that backup was restored.
+type LostReceipts struct {
+	From       time.Time `json:"from"`
+	To         time.Time `json:"to"`
+	IDs        []uint64  `json:"ids,omitempty" doc:"Each is also the id of the purge's audit entry. None are known if those entries were lost too."`
+	Incomplete []uint64  `json:"incomplete,omitempty" doc:"Those of purges that left something. Ebb does not go on with them."`
+	Message    string    `json:"message"`
 }
 
 // ReceiptSummary is what a list says of one receipt.

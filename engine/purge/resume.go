@@ -1,10 +1,12 @@
 package purge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"ebb/engine/access"
 	"ebb/engine/place"
@@ -13,7 +15,7 @@ import (
 	"ebb/projections"
 )
 
-// unfinishedPurges returns the purges that a stop cut short, oldest first. The caller is inside Exclusive.
+// unfinishedPurges returns the purges that are open, oldest first. The caller is inside Exclusive.
 func (purger *Purger) unfinishedPurges() (all []event.PurgeBegan, err error) {
 	err = purger.Store.Applied()
 	purges := projections.Look(purger.Store, func(s *event.Checkpoint) map[uint64]event.PurgeBegan { return maps.Clone(s.Purges) })
@@ -36,11 +38,31 @@ func (purger *Purger) unfinishedLike(p *purge) (like []event.PurgeBegan, err err
 	return like, err
 }
 
-// Resume finishes the purges that a stop cut short. One that fails does
-// not hold up the others. The caller is inside Exclusive.
+// Resume goes on with the purges that a stop cut short, or that wait for a place. It passes over those that wait only
+// for archives, if none has come back or been forgotten. The caller is inside Exclusive.
 func (purger *Purger) Resume(ctx context.Context) error {
+	digest := sync.OnceValue(func() string {
+		l, err := purger.Archive.List(ctx)
+		if err != nil {
+			return ""
+		}
+		return l.Digest()
+	})
+	return purger.resumeEach(ctx, func(began event.PurgeBegan) bool { return began.Missing == "" || began.Missing != digest() })
+}
+
+// Repeat is Resume that passes over none.
+func (purger *Purger) Repeat(ctx context.Context) error {
+	return purger.resumeEach(ctx, func(event.PurgeBegan) bool { return true })
+}
+
+// resumeEach lets no purge that fails hold up the others.
+func (purger *Purger) resumeEach(ctx context.Context, wanted func(event.PurgeBegan) bool) error {
 	all, failure := purger.unfinishedPurges()
 	for _, began := range all {
+		if !wanted(began) {
+			continue
+		}
 		if err := purger.resumePurge(ctx, began); err != nil && failure == nil {
 			failure = fmt.Errorf("purge %d is still to be finished: %w", place.PurgeNumber(began), err)
 		}
@@ -59,8 +81,7 @@ func (purger *Purger) resumePurge(ctx context.Context, began event.PurgeBegan) e
 	if err != nil {
 		return err
 	}
-	p.earlier = []event.PurgeBegan{began}
-	p.resumed = true
+	p.Earlier = []event.PurgeBegan{began}
 	if err := p.finish(ctx); err != nil {
 		return err
 	}
@@ -70,9 +91,40 @@ func (purger *Purger) resumePurge(ctx context.Context, began event.PurgeBegan) e
 	return nil
 }
 
-// recall counts what went before a stop, so that the receipt is of the whole purge.
+// findBarred tells the purge which messages its earlier runs barred, since their archived copies may have no fields to match by.
+func (p *purge) findBarred(ctx context.Context) error {
+	var barred audit.Ranges
+	for _, began := range p.Earlier {
+		barred = append(barred, audit.RangesOf(began.Versions...)...)
+	}
+	err := p.eachEarlierBatch(ctx, func(batch audit.Entry) {
+		ids, _ := batch.Detail.IDs() // this program wrote them
+		barred = append(barred, ids...)
+	})
+	p.Barred = audit.Merge(barred)
+	return err
+}
+
+// recall counts what earlier runs removed, so that the receipt is of the whole purge.
 func (p *purge) recall(ctx context.Context) error {
-	if len(p.earlier) == 0 || p.Preview {
+	if p.Preview {
+		return nil
+	}
+	return p.eachEarlierBatch(ctx, p.Recall)
+}
+
+// numbersOf returns the numbers under which audit entries name a purge's batches.
+func numbersOf(began event.PurgeBegan) []int64 {
+	return append([]int64{place.PurgeNumber(began)}, began.TookOver...)
+}
+
+// eachEarlierBatch visits the audit entries of the deletions that the earlier purges made.
+func (p *purge) eachEarlierBatch(ctx context.Context, visit func(audit.Entry)) error {
+	var numbers []int64
+	for _, began := range p.Earlier {
+		numbers = append(numbers, numbersOf(began)...)
+	}
+	if len(numbers) == 0 {
 		return nil
 	}
 	if err := p.purger.Store.FlushedAll(); err != nil {
@@ -81,19 +133,29 @@ func (p *purge) recall(ctx context.Context) error {
 	for _, action := range []audit.Action{audit.RetentionDelete, audit.ArchiveDelete} {
 		for f := (projections.EntryFilter{Action: string(action)}); ; {
 			entries, err := p.purger.Store.Entries(f, 1000)
-			if err != nil {
+			if err = cmp.Or(err, ctx.Err()); err != nil {
 				return err
-			} else if len(entries) == 0 {
+			}
+			if len(entries) == 0 {
 				break
 			}
 			for _, batch := range entries {
-				p.Recall(batch, p.earlier)
+				if slices.Contains(numbers, batch.Detail[place.KeyPurge].Int()) {
+					visit(batch)
+				}
 			}
 			f.Before = entries[len(entries)-1].ID
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
 		}
 	}
 	return nil
+}
+
+// noteEarlierReceipts ties a receipt to those that left the purge open.
+func (p *purge) noteEarlierReceipts() {
+	for _, began := range p.Earlier {
+		if began.Receipt != 0 && !p.Preview {
+			answer := p.Answer(place.KindStore, place.KindStore)
+			answer.Notes = append(answer.Notes, fmt.Sprintf("this goes on from receipt %d, and counts what that purge erased", began.Receipt))
+		}
+	}
 }

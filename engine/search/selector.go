@@ -78,6 +78,8 @@ type Archived struct {
 	// Files counts the archives that have any, and Oldest is when the first of those was written.
 	Files  int
 	Oldest time.Time
+	// Holds has the holds that cover any of them.
+	Holds map[uint64]bool
 	// Gaps is the archives that are missing or cannot be read.
 	Gaps []Unsearched
 }

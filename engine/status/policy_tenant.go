@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,13 +47,19 @@ func (r *Reporter) narrowToTenant(ctx context.Context, caller access.Caller, ten
 		}
 	}
 	result.Channels = own
-	if err := r.countTenantRows(ctx, caller, q, rules, result); err != nil {
+	covering, err := r.countTenantRows(ctx, caller, q, rules, result)
+	if err != nil {
 		return err
 	}
 	archived, err := r.Archive.Count(ctx, q, caller.Progress)
 	if err != nil {
 		return err
 	}
+	maps.Copy(covering, archived.Holds)
+	for _, id := range r.Tables.HoldsOn(ctx, caller, q) {
+		covering[id] = true
+	}
+	result.Holds = len(covering) + result.HeldRecords
 	for i := range result.Channels {
 		result.Channels[i].Archived = archived.Messages[result.Channels[i].Name]
 	}
@@ -82,10 +89,13 @@ func (r *Reporter) tenantRule(c ChannelPolicy, tenant string, archive *config.Ar
 	}
 }
 
-func (r *Reporter) countTenantRows(ctx context.Context, caller access.Caller, q *search.Query, rules *project.Rules, result *PolicyResult) error {
+// countTenantRows counts the tenant's stored messages, and returns the holds that name it or cover any of them.
+func (r *Reporter) countTenantRows(
+	ctx context.Context, caller access.Caller, q *search.Query, rules *project.Rules, result *PolicyResult,
+) (map[uint64]bool, error) {
 	holds, err := r.Store.CurrentHolds()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	covering := map[uint64]bool{}
 	for id, s := range holds.Selectors() {
@@ -96,9 +106,10 @@ func (r *Reporter) countTenantRows(ctx context.Context, caller access.Caller, q 
 	reader := rules.Reader(r.Store)
 	totals := make([]projections.Totals, len(result.Channels))
 	q.Filter.Hidden = true
+	result.HeldRecords = 0
 	for row, err := range q.Rows(ctx, caller.Progress) {
 		if err != nil {
-			return err
+			return nil, err
 		}
 		i := slices.IndexFunc(result.Channels, func(c ChannelPolicy) bool { return c.Name == row.Channel })
 		if i < 0 {
@@ -106,16 +117,19 @@ func (r *Reporter) countTenantRows(ctx context.Context, caller access.Caller, q 
 		}
 		holding, err := holds.On(row)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, id := range holding.IDs {
 			covering[id] = true
+		}
+		if row.Hold && row.Superseded == 0 {
+			result.HeldRecords++
 		}
 		if !row.Hidden() {
 			totals[i].ByStatus[row.Status()]++
 		}
 		if err := countRow(&result.Channels[i], reader, row, holds, result.At); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	for i := range result.Channels {
@@ -123,8 +137,7 @@ func (r *Reporter) countTenantRows(ctx context.Context, caller access.Caller, q 
 			result.Channels[i].Counts = counts(totals[i])
 		}
 	}
-	result.Holds = len(covering)
-	return nil
+	return covering, nil
 }
 
 // countRow adds a row to what a channel's policy says is oldest, overdue and held.

@@ -28,8 +28,11 @@ func (s *report) unanswered(p *project.Settings, purges map[uint64]event.PurgeBe
 		if err != nil {
 			return err
 		}
-		if len(awaited) == 0 {
-			others["archives that are missing, or whose table could not be asked"] = true
+		for _, what := range purges[slot].Awaits {
+			others[what] = true
+		}
+		if len(awaited)+len(purges[slot].Awaits) == 0 {
+			others["archives"] = true // an earlier release did not record which
 		}
 		for _, answer := range awaited {
 			cause := strings.Join(answer.Notes, "; ")

@@ -145,6 +145,15 @@ type PurgeBegan struct {
 	Reported bool   `msgpack:"R,omitempty"`
 	Actor    string `msgpack:"a"`
 	Reason   string `msgpack:"r"`
+	// Receipt is the id of that receipt, and Awaits names the archives and former places that the purge waits for.
+	Receipt uint64   `msgpack:"i,omitempty"`
+	Awaits  []string `msgpack:"w,omitempty"`
+	// Missing, if set, is a digest of the archives that were missing. The purge waits for nothing else.
+	Missing string `msgpack:"m,omitempty"`
+	// Versions is the archived versions of records that the purge has barred.
+	Versions []uint64 `msgpack:"v,omitempty"`
+	// TookOver has the numbers of the unfinished purges that this one has ended, and whose work it finishes.
+	TookOver []int64 `msgpack:"o,omitempty"`
 }
 
 // PurgeEnded ends the purge whose selector is at Slot.
@@ -268,6 +277,8 @@ type Checkpoint struct {
 	Places  map[string]PlaceListed  `msgpack:"places"`
 	Backups map[string]Backups      `msgpack:"backups"` // by master key
 	Closed  map[string]TenantClosed `msgpack:"closed"`  // by tag
+	// Restores has an item for each restore that lost receipts, or may have.
+	Restores []LostReceipts `msgpack:"restores,omitempty"`
 	// Lists, if nil, leaves the lists as they are. A checkpoint that moves Floor must have them.
 	Lists *Lists `msgpack:"lists,omitempty"`
 

@@ -34,6 +34,8 @@ type ArchiveListed struct {
 	First uint64 `msgpack:"i,omitempty"`
 	// Forgotten is when an operator gave it up for lost.
 	Forgotten int64 `msgpack:"x,omitempty"`
+	// Unconfirmed is set from just before the file gets its name until Ebb has seen it under that name.
+	Unconfirmed bool `msgpack:"u,omitempty"`
 }
 
 // ArchiveRemoved takes an archive that Ebb deleted off the inventory.
@@ -86,6 +88,15 @@ type ReceiptIssued struct {
 	// ID is that of the purge's audit entry.
 	ID   uint64 `msgpack:"i"`
 	JSON []byte `msgpack:"j"`
+}
+
+// LostReceipts is a time after a backup, whose receipts a restore could not bring back.
+type LostReceipts struct {
+	From int64 `msgpack:"f"`
+	To   int64 `msgpack:"t"`
+	// IDs is empty if the audit entries of that time were lost too. Incomplete is those of purges that left something.
+	IDs        []uint64 `msgpack:"i,omitempty"`
+	Incomplete []uint64 `msgpack:"n,omitempty"`
 }
 
 // EntryKept keeps a signed audit entry outside the chain, when the audit period removes it from there.

@@ -604,6 +604,14 @@ declare namespace Api {
     name: string;
   }
 
+  interface LostReceipts {
+    from: string;
+    ids?: number[];
+    incomplete?: number[];
+    message: string;
+    to: string;
+  }
+
   interface Message {
     channel: string;
     code?: string;
@@ -703,6 +711,7 @@ declare namespace Api {
     preview: boolean;
     receipt: AuditReceipt | null;
     receiptId?: number;
+    unfinished?: boolean;
     unsearched: number;
     untied: number;
   }
@@ -724,6 +733,7 @@ declare namespace Api {
   }
 
   interface ReceiptsResult {
+    lost?: LostReceipts[];
     receipts: ReceiptSummary[];
     unfinished: number;
   }

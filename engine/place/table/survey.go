@@ -161,6 +161,20 @@ func (t *Tables) Count(ctx context.Context, caller access.Caller, q *search.Quer
 	return matched, gaps
 }
 
+// HoldsOn returns the holds that cover any row that a selector picks. Survey reports a table that cannot be read.
+func (t *Tables) HoldsOn(ctx context.Context, caller access.Caller, q *search.Query) (holds []uint64) {
+	p, selector := t.Settings.Current(), projections.SelectorOf(q.Selector)
+	for _, s := range Section.Of(p.Project) {
+		if s.inReach(selector) && s.lacks(selector) == "" {
+			pass := t.newPass(s, p, caller)
+			pass.choice, pass.dry = s.pickedBy(selector, caller.Sees, p.Zone), true
+			found, _ := pass.run(ctx)
+			holds = append(holds, found.holds...)
+		}
+	}
+	return holds
+}
+
 // TryAll checks each table against its database, and changes nothing.
 func TryAll(ctx context.Context, p *config.Project) (trials []connection.Trial) {
 	for _, s := range Section.Of(p) {

@@ -16,7 +16,7 @@ export async function receiptsPage() {
 }
 
 /** @param {Api.ReceiptsResult} result @param {() => Promise<void>} refresh */
-function receiptList({ receipts, unfinished }, refresh) {
+function receiptList({ receipts, unfinished, lost }, refresh) {
   const cards = h("div", { class: "stack close" });
   return [
     h("div", { class: "row spread" }, muted(count(receipts.length, "receipt")), button("Refresh", refresh)),
@@ -26,6 +26,7 @@ function receiptList({ receipts, unfinished }, refresh) {
         `${count(unfinished, "purge has", "purges have")} yet to reach every place.`,
         "Each sweep goes on with them, and a receipt follows.",
       ),
+    ...(lost ?? []).map(({ message }) => notice("warn", "Some receipts are not listed.", message)),
     !receipts.length &&
       h("div", { class: "card" }, empty("No receipts yet", "Each purge leaves one here.", null, "receipts")),
     cards,
