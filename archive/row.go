@@ -85,6 +85,11 @@ type Delivery struct {
 	Attempts    int       `json:"attempts"`
 	LastAttempt time.Time `json:"lastAttempt,omitzero"`
 	Error       string    `json:"error,omitempty"`
+	// Edited is set if an operator gave the output, and Rejects counts the attempts that the receiver refused.
+	Edited  bool `json:"edited,omitempty"`
+	Rejects int  `json:"rejects,omitempty"`
+	// For, unless 0, is the N of the earlier delivery whose place this one has among its destination's outputs.
+	For int `json:"for,omitempty"`
 	// Awaited is set if a sender waited for the answer. Child is the message that the delivery became in another channel.
 	Awaited bool          `json:"awaited,omitempty"`
 	Child   uint64        `json:"child,omitempty"`

@@ -10,9 +10,12 @@ import (
 	"time"
 
 	"ebb/archive"
+	"ebb/engine"
 	"ebb/engine/deletion"
 	"ebb/engine/enginetest"
+	"ebb/engine/fault"
 	"ebb/engine/purge"
+	"ebb/engine/records"
 	"ebb/engine/search"
 	"ebb/engine/sweep"
 	"ebb/retention"
@@ -113,6 +116,54 @@ func TestAHoldPlacedDuringAHookWinsAndWaitsForIt(t *testing.T) {
 			}
 			placing.Wait()
 			holdWantStored(t, p, 2)
+		})
+	}
+}
+
+func TestAHoldPlacedDuringAHookKeepsContentAndRecords(t *testing.T) {
+	t.Parallel()
+	const keyed = "format: json\nfields: { id: id }\nkey: id\n"
+	for name, c := range map[string]struct {
+		channel string
+		remove  func(*testing.T, *enginetest.Project)
+	}{
+		"the content clock": {"retention: { content: 1d }", func(t *testing.T, p *enginetest.Project) { holdSweep(t, p) }},
+		"a drop after delivery": {
+			"storage: { content: dropAfterDelivery }\ndestinations: [{ file: { dir: ../../out } }]",
+			func(t *testing.T, p *enginetest.Project) {
+				p.StartWith(engine.RunOptions{Once: true})
+				holdSweep(t, p)
+			},
+		},
+		"a delete by key": {"", func(t *testing.T, p *enginetest.Project) {
+			if _, err := p.DeleteRecord(t.Context(), records.RecordRequest{Channel: "r", Key: "a"}); fault.From(err).Code != fault.CodeHeld {
+				t.Errorf("got %v", err)
+			}
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := enginetest.New(t, "", "r", keyed+c.channel)
+			var placing sync.WaitGroup
+			var asked atomic.Bool
+			p.Settings(holdHook(t, p, func() bool {
+				asked.Store(true)
+				placed, done := context.WithCancel(t.Context())
+				caller := holdCaller("waiting for a deletion that began before the hold", 0, done)
+				placing.Go(func() {
+					defer done()
+					enginetest.Must(p.Engine.Service.AddHold(t.Context(), caller, deletion.HoldRequest{Selector: search.Selector{Message: 1}, Reason: "case"}))
+				})
+				<-placed.Done()
+				return true
+			}))
+			p.Open().Put("r", `{"id":"a"}`)
+			p.Advance(48 * time.Hour)
+			c.remove(t, p)
+			placing.Wait()
+			if _, whole := holdStored(t, p); len(whole) != 1 || !asked.Load() {
+				t.Errorf("the hook was asked: %v; the store has the content of %v", asked.Load(), whole)
+			}
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"ebb/engine/channel"
 	ct "ebb/engine/connector/connectortest"
@@ -258,4 +259,20 @@ func TestMessagesSentByHandAreAudited(t *testing.T) {
 	opsSame(t, len(entries), 1)
 	opsSame(t, entries[0].Actor, et.Must(r.Whoami(t.Context())).Actor)
 	opsSame(t, entries[0].Detail[audit.KeyIDs], audit.IDs(audit.RangesOf(2, 3)))
+}
+
+func TestAnEditedDeliveryIsStillMarkedAfterItsArchive(t *testing.T) {
+	lab := et.NewSink(t, 0)
+	r := opsNew(t, archiveSettings, "retention: 1d\ndestinations: [%s]", opsTo("lab", lab.Port, ""))
+	opsAnswer(lab, hl7.AE, "C1")
+	r.Start().Put("adt", opsADT(1))
+	r.await("failed", 1)
+	opsSame(t, r.edit(1, "lab", opsADT(2), "a typing mistake"), "[1]")
+	r.await("delivered", 1)
+	before := r.show(1).Deliveries
+	r.Advance(48 * time.Hour)
+	holdSweep(t, r.Project)
+	opsSame(t, archiveRestore(t, r.Project, archiveFiles(t, r.Project, "adt")[0]).Restored, 1)
+	after := r.show(1).Deliveries
+	opsSame(t, []any{after[0].Edited, after[1].Edited, after[0].Rejects}, []any{false, true, before[0].Rejects})
 }

@@ -207,3 +207,19 @@ func TestRecordsFeed(t *testing.T) {
 		a.want(400, "GET /api/channels/r/changes", "", "Last-Event-ID", bad)
 	}
 }
+
+func TestAResumedFeedGivesATenantItsOwnChangesAndNoOthers(t *testing.T) {
+	t.Parallel()
+	a := startAPI(t, "", "r", recordsKeyed+"retention: 1d")
+	a.send("r", `{"id":"a","dealer":"acme"}`, `{"id":"z","dealer":"zeta"}`, `{"id":"n"}`)
+	own := a.as("acme").follow("r", "")
+	own.close()
+	a.record(200, "PATCH", "r/z", `{}`)
+	a.record(200, "PATCH", "r/a", `{}`)
+	a.record(200, "PATCH", "r/a", `{}`)
+	a.Advance(2 * apiDay)
+	a.sweep("deleted=6")
+	a.send("r", `{"id":"last","dealer":"acme"}`)
+	a.restart()
+	a.as("acme").follow("r", own.last).want("put:5<1 put:6<5 delete:6 put:7:last")
+}

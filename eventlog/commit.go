@@ -75,10 +75,14 @@ func (l *Log) Append(events ...event.Event) error {
 	})
 }
 
-// EndBlock pads the embedded log, by up to a block, until NextCut can pass all
-// that has landed. On a cluster it does nothing, since the servers' blocks cannot be seen.
+// EndBlock lets NextCut pass all that has landed. It pads the embedded log, by up to a block.
+// A cluster's stream needs no padding, since it can be cut after any commit.
 func (l *Log) EndBlock() error {
-	for landed := l.Landed(); l.options.Cluster == nil && landed > 0; {
+	if l.options.Cluster != nil {
+		l.blockEnd.Store(l.Landed() + 1)
+		return nil
+	}
+	for landed := l.Landed(); landed > 0; {
 		if cut, err := l.NextCut(landed); err != nil || cut != 0 {
 			return err
 		}

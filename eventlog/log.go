@@ -70,6 +70,8 @@ type Log struct {
 	backend  backend.Backend
 	landed   atomic.Uint64 // the last record of the last commit
 	gatherer gatherer
+	// blockEnd is the cut that EndBlock last made possible on a cluster.
+	blockEnd atomic.Uint64
 
 	mu       sync.Mutex
 	room     sync.Cond // signalled when the writer takes the open batch
@@ -189,7 +191,13 @@ func (l *Log) Size() (int64, error) { return l.backend.Size() }
 
 // NextCut returns the first record after seq that the log can be made to
 // start at, or 0 if there is none.
-func (l *Log) NextCut(seq uint64) (uint64, error) { return l.backend.NextCut(seq) }
+func (l *Log) NextCut(seq uint64) (uint64, error) {
+	cut, err := l.backend.NextCut(seq)
+	if end := l.blockEnd.Load(); cut == 0 && err == nil && end > seq {
+		return end, nil
+	}
+	return cut, err
+}
 
 // Truncate removes the records before one that NextCut gave.
 func (l *Log) Truncate(before uint64) error { return l.backend.Purge(backend.Events, before) }

@@ -122,6 +122,7 @@ func (c *Content) whole(d *event.Delivery) (whole archive.Delivery, err error) {
 	whole = archive.Delivery{
 		Destination: d.Destination, Generation: d.Replays + 1, N: d.N, Status: d.Status.String(),
 		Attempts: d.Attempts, LastAttempt: Time(d.LastAttempt), Replaced: d.Replaced, Code: d.Code, Awaited: d.Awaited, Child: d.Child,
+		Edited: d.Edited, Rejects: d.Rejects, For: d.For,
 	}
 	if whole.Error, err = c.Error(d); err != nil || c.row.Dropped != 0 {
 		return whole, err

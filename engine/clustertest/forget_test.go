@@ -1,7 +1,9 @@
 package clustertest
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +13,7 @@ import (
 
 	"ebb/engine/enginetest"
 	"ebb/engine/purge"
+	"ebb/engine/search"
 	"ebb/engine/sweep"
 	"ebb/eventlog/natstest"
 )
@@ -142,5 +145,27 @@ func TestTheNextNodeFinishesAnErasureThatWasCutShort(t *testing.T) {
 			})
 			b.must("check")
 		})
+	}
+}
+
+func TestPrunedEntriesLeaveAQuietClustersLogAndLaterBackups(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, natstest.New(t, 1), "ebb", "defaults: { retention: { metadata: 1s, audit: 1s } }", "adt", enginetest.ADTFields+"retention: forever")
+	n, file := s.node().start().awaitActive(), filepath.Join(t.TempDir(), "backup")
+	n.Put("adt", enginetest.ADT(1, "north", "M1"))
+	eventually(t, "the entry is pruned", func() bool {
+		n.must("retention")
+		return !strings.Contains(n.must("audit", "export"), `"action":"send"`)
+	})
+	n.must("backup", file)
+	backup := enginetest.Must(age.Decrypt(bytes.NewReader(enginetest.Must(os.ReadFile(file))), s.key))
+	text := enginetest.Must(io.ReadAll(backup))
+	if !bytes.Contains(text, []byte(`"action":"backup"`)) || bytes.Contains(text, []byte(`"action":"send"`)) {
+		t.Error("the backup has a pruned entry, or lacks its own")
+	}
+	n.process.Stop()
+	n.must("check")
+	if s.node().start().awaitActive().Count(search.Filter{Text: "CANARY1X"}) != 1 {
+		t.Error("the message did not outlive the cut")
 	}
 }

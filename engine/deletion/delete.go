@@ -163,7 +163,7 @@ func (d *Deleter) commit(b Batch, take steps, result *Result) error {
 		ids[i] = row.ID
 	}
 	gone := audit.RangesOf(ids...)
-	if err := d.record(b, take, audit.RetentionDelete, gone, deletionEvent(b, rows, ids)); err != nil {
+	if err := d.record(b, take, audit.RetentionDelete, gone, d.deletionEvent(b, rows, ids)); err != nil {
 		return err
 	}
 	crash.At("deleted")
@@ -172,11 +172,11 @@ func (d *Deleter) commit(b Batch, take steps, result *Result) error {
 	return nil
 }
 
-func deletionEvent(b Batch, rows []*projections.Row, ids []uint64) event.Event {
+func (d *Deleter) deletionEvent(b Batch, rows []*projections.Row, ids []uint64) event.Event {
 	if b.ContentOnly {
 		return &event.ContentDropped{IDs: ids}
 	}
-	deleted := &event.Deleted{Channel: b.Channel}
+	deleted := &event.Deleted{Channel: b.Channel, Owners: d.ownersOf(rows), OwnersKnown: true}
 	for _, row := range rows {
 		if row.Superseded != 0 {
 			deleted.Hidden = append(deleted.Hidden, row.ID)

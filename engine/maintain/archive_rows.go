@@ -74,7 +74,7 @@ func (r *revival) reviveOutputs(row *archive.Row) {
 		delivery := event.Delivery{
 			Destination: d.Destination, N: d.N, Replays: d.Generation - 1, Replaced: d.Replaced,
 			Attempts: d.Attempts, LastAttempt: projections.Millis(d.LastAttempt), Code: d.Code, Part: event.NoPart,
-			Awaited: d.Awaited, Child: d.Child,
+			Awaited: d.Awaited, Child: d.Child, Edited: d.Edited, Rejects: d.Rejects, For: d.For,
 		}
 		delivery.Status, _ = event.ParseStatus(d.Status)
 		if len(d.Body) > 0 || d.Attempts > 0 || d.Code == "" {

@@ -26,10 +26,8 @@ type feed struct {
 	// seq is the next commit to read, and skip how many of its changes were sent.
 	seq  uint64
 	skip int
-	// For a caller kept to some tenants: the messages that are its own, and the
-	// first commit from which that is known.
-	own  map[uint64]bool
-	live uint64
+	// own has the messages of a caller that is kept to some tenants, and is otherwise nil.
+	own map[uint64]bool
 	// from is the first commit whose changes the caller asked for.
 	from uint64
 }
@@ -44,24 +42,47 @@ func (k *Keeper) Changes(ctx context.Context, caller access.Caller, req ChangesR
 		return nil, err
 	}
 	if len(caller.Tenants) > 0 {
-		q, err := k.Finder.Filter(ctx, caller, search.Filter{Channel: req.Channel})
-		if err != nil {
+		if err := f.findOwn(ctx); err != nil {
 			return nil, err
 		}
-		f.own = map[uint64]bool{}
-		for row, err := range q.Rows(ctx, caller.Progress) {
-			if err != nil {
-				return nil, err
-			}
-			f.own[row.ID] = true
-		}
 	}
-	f.live, f.from = k.Log.Landed()+1, f.seq
+	f.from = f.seq
 	if req.After == "" {
-		f.from = f.live
+		f.from = k.Log.Landed() + 1
 	}
 	return func(emit func(Change) error) error { return f.run(ctx, emit) },
 		k.Auditor.Record(auditlog.Entry(caller, audit.Search, req.Channel, audit.Detail{"feed": audit.Bool(true)}))
+}
+
+// findOwn finds the caller's messages: those that are stored, and those that were deleted after the feed's start.
+func (f *feed) findOwn(ctx context.Context) error {
+	k := f.keeper
+	q, err := k.Finder.Filter(ctx, f.caller, search.Filter{Channel: f.channel})
+	if err != nil {
+		return err
+	}
+	f.own = map[uint64]bool{}
+	for row, err := range q.Rows(ctx, f.caller.Progress) {
+		if err != nil {
+			return err
+		}
+		f.own[row.ID] = true
+	}
+	return k.Log.Scan(f.seq, func(c *event.Commit) error {
+		for _, each := range c.Events {
+			deleted, ok := each.(*event.Deleted)
+			if !ok || deleted.Channel != f.channel {
+				continue
+			}
+			if !deleted.OwnersKnown {
+				return expiredCursor()
+			}
+			for _, id := range k.Deleter.OwnedBy(deleted, f.caller.Tenants) {
+				f.own[id] = true
+			}
+		}
+		return ctx.Err()
+	})
 }
 
 func unknownCursor() error {
@@ -182,7 +203,7 @@ func (f *feed) commit(c *event.Commit, emit func(Change) error) error {
 	for i := f.skip; i < len(changes); i++ {
 		change := changes[i]
 		change.Cursor = fmt.Sprintf("%d-%d", c.Seq, i+1)
-		shown, err := f.complete(&change, c.Seq)
+		shown, err := f.complete(&change)
 		if err == nil && shown && c.Seq >= f.from {
 			err = emit(change)
 		}
@@ -194,10 +215,9 @@ func (f *feed) commit(c *event.Commit, emit func(Change) error) error {
 }
 
 // complete adds a put's key, and reports whether the change is for this caller.
-func (f *feed) complete(change *Change, seq uint64) (bool, error) {
+func (f *feed) complete(change *Change) (bool, error) {
 	if change.Type == ChangeDelete {
-		// Whose message went while the caller was away can no longer be told; an id alone shows nothing.
-		shown := f.own == nil || f.own[change.ID] || seq < f.live
+		shown := f.own == nil || f.own[change.ID]
 		delete(f.own, change.ID)
 		return shown, nil
 	}
@@ -209,8 +229,8 @@ func (f *feed) complete(change *Change, seq uint64) (bool, error) {
 		return false, err
 	}
 	// A version that is gone already belongs to whoever had the one before it.
-	if row == nil && f.own != nil && !f.own[change.Supersedes] {
-		return change.Supersedes != 0 && seq < f.live, nil
+	if row == nil && f.own != nil && !f.own[change.ID] && !f.own[change.Supersedes] {
+		return false, nil
 	}
 	if f.own != nil {
 		f.own[change.ID] = true

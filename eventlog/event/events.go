@@ -108,6 +108,16 @@ type Deleted struct {
 	IDs     []uint64 `msgpack:"i,omitempty"`
 	// Hidden are deleted too, but were superseded, so the change feed leaves them out.
 	Hidden []uint64 `msgpack:"h,omitempty"`
+	// Owners has the ids of each tenant that a token is kept to, for that token's change feed.
+	// OwnersKnown is false in a salvaged log, and in events from before Owners.
+	Owners      []Owner `msgpack:"o,omitempty"`
+	OwnersKnown bool    `msgpack:"k,omitempty"`
+}
+
+// Owner is one tenant's part of a Deleted.
+type Owner struct {
+	Tag []byte   `msgpack:"t"`
+	IDs []uint64 `msgpack:"i"`
 }
 
 // Purged bars ids from ever being restored.

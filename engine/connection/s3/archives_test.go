@@ -181,6 +181,9 @@ func TestArchivesInABucket(t *testing.T) {
 			t.Fatal("the only whole version is gone")
 		}
 		r.bucket.Put(key, whole)
+		if problems := et.Must(r.Check(t.Context())).Problems; len(problems) != 1 || problems[0].Code != "archive-old-version" {
+			t.Errorf("the check found %+v", problems)
+		}
 		if result := r.purge("M3"); !result.Complete {
 			t.Errorf("%+v", result.Places)
 		}

@@ -169,19 +169,22 @@ func TestOneRowThatCannotGoHoldsBackNoOther(t *testing.T) {
 // A hook is the moment between a batch's archive and its deletion.
 func TestWhatChangesAfterTheArchiveIsKept(t *testing.T) {
 	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
-		r := newRig(t, db, "hooks: [{ module: ./hook.ts, timeout: 1m }]\n"+archiving+sessions+withTurns)
+		r := newRig(t, db, "hooks: [{ module: ./hook.ts, timeout: 1m }]\n"+archiving+sessions+withTurns+
+			"    keptBy: [{ table: invoices, column: session_id }]\n")
+		db.Run("create table invoices (session_id bigint)")
 		r.Write("hook.ts", `import { readFile, writeFile } from "node:fs/promises";
 			export default (_, context) => ({ async beforeDelete() {
 				await writeFile(context.dir + "/asked", "");
 				while (await readFile(context.dir + "/go").then(() => false, () => true));
 			} });`)
-		db.Run("insert into sessions (id, user_id, created_at) select n, n, " + old + " from " + db.Numbers(6))
+		db.Run("insert into sessions (id, user_id, created_at) select n, n, " + old + " from " + db.Numbers(7))
 		r.Open()
 		swept, held := make(chan error), make(chan error)
 		go func() { _, err := r.Retention(t.Context(), accept); swept <- err }()
 		connectortest.Eventually(t, "the next step", func() bool { _, err := os.Stat(r.Path("asked")); return err == nil })
 		db.Run("update sessions set note = 'edited' where id = 1", "update sessions set legal_hold = true where id = 2",
-			"update sessions set created_at = "+fresh+" where id = 3", "insert into turns values (4, 'late')")
+			"update sessions set created_at = "+fresh+" where id = 3", "insert into turns values (4, 'late')",
+			"insert into invoices values (7)")
 		go func() {
 			_, err := r.AddHold(t.Context(), deletion.HoldRequest{Selector: user("5"), Reason: "case"})
 			held <- err
@@ -190,10 +193,10 @@ func TestWhatChangesAfterTheArchiveIsKept(t *testing.T) {
 		r.Write("go", "")
 		enginetest.Must(0, <-swept)
 		enginetest.Must(0, <-held)
-		r.wantIDs("1 2 3 4 5")
+		r.wantIDs("1 2 3 4 5 7")
 		r.sweep(accept)
-		r.wantIDs("2 3 5")
-		want(t, string(r.archived()[6].Body), "edited")
+		r.wantIDs("2 3 5 7")
+		want(t, string(r.archived()[7].Body), "edited")
 	})
 }
 
