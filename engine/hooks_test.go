@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -62,14 +61,20 @@ func TestAWebhookGetsEventsWithoutContent(t *testing.T) {
 	opsSame(t, strings.Contains(posted.String(), "CANARY"), false)
 }
 
-func TestThePublishedAuditHookRunsUnchanged(t *testing.T) {
-	page, err := os.ReadFile("../../shared/seeds/001_b05d7731ad9b4f0e.txt")
-	if err != nil {
-		t.Skip("the corpus is not here")
-	}
+func TestATypeScriptHookCopiesAuditEntriesToAFile(t *testing.T) {
 	r := opsNew(t, "hooks: [{ module: ./hooks/copy.ts, events: [audit], options: { file: entries.log } }]", "format: hl7")
-	text := string(page)
-	r.Write("hooks/copy.ts", text[strings.Index(text, "import {"):strings.Index(text, "\nhooks:")])
+	r.Write("hooks/copy.ts", `import { appendFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { HookFactory } from "ebb";
+
+export default ((options, context) => {
+  const copy = join(context.dir, options.file);
+  return {
+    async onEvent(event) {
+      if (event.type === "audit") await appendFile(copy, JSON.stringify(event) + "\n");
+    },
+  };
+}) satisfies HookFactory<{ file: string }>;`)
 	r.Open().Count(search.Filter{})
 	r.Close()
 	opsHas(t, r.read("entries.log"), `"type":"audit"`, `"action":"search"`)
