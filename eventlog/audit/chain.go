@@ -20,8 +20,8 @@ const (
 	flawSignature = "its signature does not match"
 )
 
-// chain follows links up to the first that does not fit. What was done there
-// shows only in what comes after, so it watches the rest before it says.
+// chain follows links up to the first that does not fit, which is the mismatch. Only the later lines show whether an
+// entry was changed, removed, moved or inserted there, so the chain reads them all before it gives its verdict.
 type chain struct {
 	VerifyOptions
 	first   link // the first that fitted
@@ -30,17 +30,17 @@ type chain struct {
 	repeats int
 	hashes  []Hash // from first on, kept only for AllowRepeats
 
-	signed  bool // some line is signed by the key
-	pruned  Head // the furthest checkpoint
-	claimed Head // the last checkpoint in an edited line, which fails anyway
-	earlier link // the lowest entry found that belongs before first
-	again   bool // first was found a second time
+	signed     bool // some line is signed by the key
+	pruned     Head // the furthest checkpoint
+	claimed    Head // the last checkpoint in a line whose hash is wrong; that line is itself a fault
+	earlier    link // the lowest entry found that belongs before first
+	firstAgain bool // first was found a second time
 
 	mismatch      *link
-	flawed        uint64 // lines from mismatch up to resumed
+	flawed        uint64 // flawed lines from mismatch up to resumed
 	resumed       uint64 // the first signed entry after mismatch
-	mismatchAgain bool
-	nextFound     bool // the entry that belongs in mismatch's place
+	mismatchAgain bool   // mismatch was found a second time
+	nextFound     bool   // the entry that belongs in mismatch's place was found later
 }
 
 func (c *chain) add(l link) {
@@ -52,13 +52,13 @@ func (c *chain) add(l link) {
 	}
 	switch {
 	case c.mismatch != nil:
-		c.watch(l)
-	case l.flaw == "" && (c.head.ID == 0 || l.ID == c.head.ID+1 && l.prev == c.head.Hash):
+		c.addAfterMismatch(l)
+	case l.flaw == "" && c.follows(l):
 		c.first, c.head = cmp.Or(c.first, l), l.Head
 		if c.AllowRepeats {
 			c.hashes = append(c.hashes, l.Hash)
 		}
-	case l.flaw == "" && l.ID-c.first.ID < uint64(len(c.hashes)) && c.hashes[l.ID-c.first.ID] == l.Hash:
+	case l.flaw == "" && c.isRepeat(l):
 		c.repeats++
 	default:
 		mismatch := l
@@ -66,10 +66,21 @@ func (c *chain) add(l link) {
 	}
 }
 
+// follows reports whether l can come next. Any entry can be the first.
+func (c *chain) follows(l link) bool {
+	return c.head.ID == 0 || (l.ID == c.head.ID+1 && l.prev == c.head.Hash)
+}
+
+// isRepeat reports whether l is an exact copy of an earlier entry, and such copies are allowed.
+func (c *chain) isRepeat(l link) bool {
+	i := l.ID - c.first.ID
+	return i < uint64(len(c.hashes)) && c.hashes[i] == l.Hash
+}
+
 // note keeps what a signed entry says about the start of the log.
 func (c *chain) note(l link) {
 	c.signed = true
-	c.again = c.again || l.Head == c.first.Head
+	c.firstAgain = c.firstAgain || l.Head == c.first.Head
 	if l.through.ID > c.pruned.ID {
 		c.pruned = l.through
 	}
@@ -78,7 +89,7 @@ func (c *chain) note(l link) {
 	}
 }
 
-func (c *chain) watch(l link) {
+func (c *chain) addAfterMismatch(l link) {
 	c.nextFound = c.nextFound || l.ID == c.head.ID+1
 	switch {
 	case l.flaw == "":
@@ -106,7 +117,7 @@ func (c *chain) verdict() error {
 func (c *chain) atStart() *Fault {
 	before := Head{c.first.ID - 1, c.first.prev}
 	switch {
-	case c.earlier.ID != 0 && c.again:
+	case c.earlier.ID != 0 && c.firstAgain:
 		return &Fault{Inserted, c.first.ID, c.first.line, "it is a copy of a later line"}
 	case c.earlier.ID != 0:
 		return &Fault{Reordered, c.earlier.ID, c.earlier.line, fmt.Sprintf("it comes after entry %d", c.first.ID)}
@@ -133,7 +144,7 @@ func (c *chain) atMismatch() *Fault {
 		return &Fault{Inserted, m.ID, m.line, fmt.Sprintf("its id is used again after entry %d", c.head.ID)}
 	case m.ID == next && !c.nextFound:
 		return &Fault{Changed, m.ID, m.line, fmt.Sprintf("it is signed, but follows another entry %d than the one here", c.head.ID)}
-	case m.ID == next || c.nextFound && c.mismatchAgain:
+	case m.ID == next || (c.nextFound && c.mismatchAgain):
 		return &Fault{Inserted, m.ID, m.line, fmt.Sprintf("it does not belong after entry %d", c.head.ID)}
 	case c.nextFound:
 		return &Fault{Reordered, next, m.line, fmt.Sprintf("entry %d comes before it", m.ID)}

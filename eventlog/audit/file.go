@@ -55,7 +55,10 @@ func VerifyFile(r io.Reader, key ed25519.PublicKey, options VerifyOptions) (Repo
 
 // otherJSON tells a list of entries, an indented entry or a purge's preview from a tampered line.
 func otherJSON(value []byte) bool {
-	return LineID(value) == 0 && (value[0] == '[' || bytes.ContainsRune(value, '\n') || gjson.GetBytes(value, "entries").Exists())
+	if LineID(value) != 0 {
+		return false
+	}
+	return value[0] == '[' || bytes.ContainsRune(value, '\n') || gjson.GetBytes(value, "entries").Exists()
 }
 
 // findReceipt takes the last `receipt`, as jq and JavaScript do.

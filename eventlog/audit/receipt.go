@@ -75,7 +75,7 @@ type Place struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-// Clear reports whether the place answered and kept nothing back.
+// Clear reports whether the place answered and left nothing.
 func (p Place) Clear() bool { return p.Held+p.Unsearched+p.Pending+p.Failed == 0 }
 
 // Backups sums up the backups under one master key. KeyID is empty for those that are not encrypted.
@@ -135,7 +135,8 @@ func (r *Receipt) Sign(key ed25519.PrivateKey) error {
 	return nil
 }
 
-// signed is never 32 bytes long, so its signature cannot pass for an entry's.
+// signed returns the bytes that the signature covers. An entry's signature covers a hash of 32 bytes, and these are
+// always longer, so one signature cannot pass for the other.
 func (r Receipt) signed() ([]byte, error) {
 	r.Sig = nil
 	return json.Marshal(receiptFields(r))

@@ -127,8 +127,8 @@ const (
 	codeNeedsMaxBytes  = 10113
 )
 
-// refusal reports whether the server turned a request down, so that it had no effect.
-func refusal(err error) bool {
+// isRefusal reports whether the server turned a request down, so that it had no effect.
+func isRefusal(err error) bool {
 	api, ok := errors.AsType[*jetstream.APIError](err)
 	if !ok {
 		return errors.Is(err, nats.ErrMaxPayload)
@@ -179,7 +179,7 @@ func (c *client) create(config jetstream.StreamConfig) (info *jetstream.StreamIn
 		}
 		if err == nil {
 			info = stream.CachedInfo()
-		} else if refusal(err) {
+		} else if isRefusal(err) {
 			return permanent{err}
 		}
 		return err
@@ -205,7 +205,7 @@ func (c *client) publish(ctx context.Context, subject string, data []byte) (seq 
 		ack, err := c.js.Publish(ctx, subject, data, jetstream.WithRetryAttempts(0))
 		if err == nil {
 			seq = ack.Sequence
-		} else if refusal(err) {
+		} else if isRefusal(err) {
 			return permanent{err}
 		}
 		return err

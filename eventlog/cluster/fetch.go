@@ -52,13 +52,15 @@ func (c *client) fetch(ctx context.Context, stream string, from uint64, count, b
 			return nil, fmt.Errorf("reading %s: status %s", stream, status)
 		}
 		// Answers are lost if the connection breaks, and each names the one before it.
-		if len(records) > 0 && number(answer, jetstream.LastSequenceHeader) != records[len(records)-1].seq {
+		previous := headerNumber(answer, jetstream.LastSequenceHeader)
+		if len(records) > 0 && previous != records[len(records)-1].seq {
 			return records, nil
-		} else if len(records) == 0 && number(answer, jetstream.LastSequenceHeader) != 0 {
+		}
+		if len(records) == 0 && previous != 0 {
 			return nil, fmt.Errorf("reading %s: an answer was lost", stream)
 		}
-		seq := number(answer, jetstream.SequenceHeader)
-		records = append(records, fetched{seq, number(answer, keysHeader), answer.Data})
+		seq := headerNumber(answer, jetstream.SequenceHeader)
+		records = append(records, fetched{seq, headerNumber(answer, keysHeader), answer.Data})
 	}
 }
 
@@ -73,7 +75,7 @@ func (c *client) fetchOne(ctx context.Context, stream string, seq uint64) ([]byt
 	return records[0].data, nil
 }
 
-func number(message *nats.Msg, header string) uint64 {
+func headerNumber(message *nats.Msg, header string) uint64 {
 	n, _ := strconv.ParseUint(message.Header.Get(header), 10, 64) // 0 if it is absent
 	return n
 }

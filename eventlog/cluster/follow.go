@@ -12,18 +12,18 @@ import (
 // followEvery is how often a standby looks at the log and the lease.
 const followEvery = 200 * time.Millisecond
 
-// Follow implements backend.Backend. It waits out a cluster that is down, unless Vacant came first.
+// Follow implements backend.Backend. It waits for a cluster that is down, unless Vacant was called first.
 func (c *Store) Follow(ctx context.Context, f backend.Follower) error {
 	for !c.active.Load() {
 		err := c.followOnce(ctx, f)
 		switch {
 		case c.active.Load():
 			return nil
-		case c.lease.yield() != nil:
-			return c.lease.yield()
+		case c.lease.reasonToGiveUp() != nil:
+			return c.lease.reasonToGiveUp()
 		case errors.Is(err, ErrUnreachable) && !errors.Is(err, ErrLost):
 			c.log.Warn("waiting for the cluster", "error", err)
-		case errors.Is(err, ErrFull) && !errors.Is(err, ErrLost) && !c.lease.yields: // Full shows it meanwhile
+		case errors.Is(err, ErrFull) && !errors.Is(err, ErrLost) && !c.lease.noStandby: // Full shows it meanwhile
 		case errors.Is(err, errTaken) && !errors.Is(err, ErrLost): // the old node got one more record in
 			continue
 		case err != nil:
@@ -37,7 +37,7 @@ func (c *Store) Follow(ctx context.Context, f backend.Follower) error {
 }
 
 func (c *Store) followOnce(ctx context.Context, f backend.Follower) error {
-	won := c.lease.contest(ctx)
+	won := c.lease.tryAcquire(ctx)
 	if !won {
 		// So that keys which the active node has destroyed leave this node's memory too.
 		once, cancel := context.WithTimeout(ctx, quickRequest)
@@ -59,10 +59,9 @@ func (c *Store) catchUp(ctx context.Context, f backend.Follower) (uint64, error)
 	return f.CatchUp(ctx)
 }
 
-// takeOver fences out the last active node: a record of this node's takes the
-// place that the other's next must have, and so does a revision of the key
-// table. Each is read first and written after a renewal, so that a node frozen
-// in here cannot in turn fence out its successor.
+// takeOver makes every later write by the last active node fail. It writes the next record of the log and the next
+// revision of the key table, which that node's compare-and-set then finds taken. Each is read first and written after
+// a renewal of the lease, so that a node which is frozen in here cannot later do the same to its successor.
 func (c *Store) takeOver(ctx context.Context, f backend.Follower) error {
 	if err := c.lease.renew(ctx); err != nil {
 		return err
@@ -90,12 +89,13 @@ func (c *Store) takeOver(ctx context.Context, f backend.Follower) error {
 // The methods below are those of backend.Node.
 
 func (c *Store) Vacant(ctx context.Context) error {
-	c.lease.yields, c.lease.heard = true, time.Now()
+	c.lease.noStandby = true
+	c.lease.lastRead = time.Now()
 	for {
 		once, cancel := context.WithTimeout(ctx, quickRequest)
-		_, free := c.lease.look(once)
+		_, free := c.lease.read(once)
 		cancel()
-		if err := c.lease.yield(); free || err != nil {
+		if err := c.lease.reasonToGiveUp(); free || err != nil {
 			return err
 		}
 		if !wait.Sleep(ctx, followEvery) {
@@ -106,7 +106,7 @@ func (c *Store) Vacant(ctx context.Context) error {
 
 func (c *Store) Standby() bool                     { return !c.active.Load() }
 func (c *Store) Unclean() bool                     { return c.lease.unclean }
-func (c *Store) Lost() <-chan struct{}             { return c.lease.gone.Done() }
+func (c *Store) Lost() <-chan struct{}             { return c.lease.lost.Done() }
 func (c *Store) Leading(ctx context.Context) error { return c.lease.renew(ctx) }
 func (c *Store) Disconnect()                       { c.conn.Close() }
 func (c *Store) ErasurePending() bool              { return c.storage.pending.Load() }

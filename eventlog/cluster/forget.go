@@ -17,7 +17,7 @@ const (
 	retryErasureEvery = 2 * time.Second
 	// witnessWait is how long a server that seems to be up gets to show that it is.
 	witnessWait = 2 * time.Second
-	// pendingWait takes its place while an erasure is pending already, so that sweeps keep their pace.
+	// pendingWait replaces witnessWait while an erasure is pending already, so that sweeps keep their pace.
 	pendingWait = 200 * time.Millisecond
 	maxReplicas = 5
 )
@@ -81,7 +81,8 @@ func (s *keyStorage) Forget() (err error) {
 	return s.change(func(t *table) { t.Unconfirmed = unconfirmed })
 }
 
-// anyServer stands in Unconfirmed for the deletion itself, which a single server without a name also owes.
+// anyServer keeps Unconfirmed from being empty until the old seal's stream has been deleted. That matters for a server
+// that is in no cluster, since it gives no name.
 const anyServer = ""
 
 func (s *keyStorage) reseal() error {
@@ -90,7 +91,7 @@ func (s *keyStorage) reseal() error {
 	if err != nil {
 		return err
 	}
-	// The stream may have been moved since it was made. If it cannot say now, those it had then must do.
+	// The stream may have moved to other servers since it was made, so add those that have it now, if it answers.
 	holders := append([]string{anyServer}, old.Servers...)
 	ctx, cancel := context.WithTimeout(context.Background(), quickRequest)
 	defer cancel()
@@ -104,9 +105,9 @@ func (s *keyStorage) reseal() error {
 }
 
 // witness returns those of t.Unconfirmed that cannot show they have deleted the
-// earlier seals. A server says nothing of that itself. But it creates and
-// deletes streams in the order they were asked for, so it has once it takes
-// part in a stream that was created afterwards.
+// earlier seals. A server does not report a deletion. But it creates and deletes
+// streams in the order they were asked for, so a server that takes part in a
+// stream which was created afterwards has made the deletion.
 func (s *keyStorage) witness(t *table) (unconfirmed []string, err error) {
 	unconfirmed = slices.DeleteFunc(slices.Clone(t.Unconfirmed), func(name string) bool { return name == anyServer })
 	if len(unconfirmed) == 0 {
@@ -149,7 +150,7 @@ func (s *keyStorage) witness(t *table) (unconfirmed []string, err error) {
 
 // retryErasures finishes in the background what a stop, or a server that was down, left undone.
 func (s *keyStorage) retryErasures() {
-	s.stopRetrying = every(s.lease.gone, retryErasureEvery, func(context.Context) {
+	s.stopRetrying = every(s.lease.lost, retryErasureEvery, func(context.Context) {
 		if err := s.Forget(); err != nil {
 			s.log.Warn("an erasure is still pending", "error", err)
 		}

@@ -49,7 +49,7 @@ func (c *Store) fill(files keys.Storage, copyRecords func() error) error {
 func (c *Store) claimEmpty(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, outage)
 	defer cancel()
-	for won := false; ; won = c.lease.contest(ctx) {
+	for won := false; ; won = c.lease.tryAcquire(ctx) {
 		if last, err := c.Last(backend.Events); err != nil {
 			return err
 		} else if last > 0 {

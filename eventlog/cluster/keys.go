@@ -70,12 +70,12 @@ func (s *keyStorage) Header(number uint64) ([]byte, error) {
 
 func (s *keyStorage) Load(number uint64) ([]byte, error) {
 	var file storedFile
-	var covered []byte
+	var sealed []byte
 	err := s.retry(context.Background(), slowRequest, func(ctx context.Context) (err error) {
 		if file = s.current().files[number]; file.Seq == 0 {
 			return permanent{fs.ErrNotExist}
 		}
-		covered, err = s.fetchOne(ctx, s.stream(keysStream), file.Seq)
+		sealed, err = s.fetchOne(ctx, s.stream(keysStream), file.Seq)
 		if errors.Is(err, errNotThere) && s.claimed.Load() {
 			if lost := s.lease.held(); lost != nil {
 				return permanent{lost}
@@ -89,15 +89,15 @@ func (s *keyStorage) Load(number uint64) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", keys.FileName(number), err)
 	}
-	packed, err := file.Cover.Open(number, covered)
+	packed, err := file.Key.Open(number, sealed)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %s", keys.ErrDamaged, keys.FileName(number))
 	}
 	return s2.Decode(nil, packed)
 }
 
-// writable lets the active node write, and any node found a new log: of two
-// that try at once, one is overtaken.
+// writable lets the active node write. It also lets any node make the first write of a new log, since of two that
+// try at once, one gets errOvertaken.
 func (s *keyStorage) writable() error {
 	switch {
 	case s.claimed.Load():
@@ -118,10 +118,10 @@ func (s *keyStorage) Replace(number uint64, data []byte) (err error) {
 			return err
 		}
 	}
-	file := storedFile{Cover: randomKey(), Master: keys.MasterOf(number, data)}
-	covered := file.Cover.Seal(nil, number, s2.Encode(nil, data))
+	file := storedFile{Key: randomKey(), Master: keys.MasterOf(number, data)}
+	sealed := file.Key.Seal(nil, number, s2.Encode(nil, data))
 	// A copy that lands twice, or late, is named by no table and is purged with the next version.
-	file.Seq, err = s.publish(s.lease.gone, s.fileSubject(number), covered)
+	file.Seq, err = s.publish(s.lease.lost, s.fileSubject(number), sealed)
 	if err != nil {
 		return errors.Join(s.writable(), fmt.Errorf("writing %s: %w", keys.FileName(number), err))
 	}

@@ -56,7 +56,7 @@ func (e kvEntry) swap(ctx context.Context, old uint64, value []byte) (revision u
 		if err == nil {
 			revision = ack.Sequence
 			return nil
-		} else if refusal(err) && !unsettled {
+		} else if isRefusal(err) && !unsettled {
 			return permanent{err}
 		}
 		unsettled = true

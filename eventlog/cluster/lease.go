@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// leaseTerm is how long a standby must see the lease stand still before it
+	// leaseTerm is how long a standby must see the lease unchanged before it
 	// takes it. It times that itself, so no two clocks are compared.
 	leaseTerm  = 4 * time.Second
 	renewEvery = 500 * time.Millisecond
@@ -29,13 +29,13 @@ const (
 const (
 	leaseHeld      = "held"
 	leaseReleased  = "released"  // after every commit had ended
-	leaseAbandoned = "abandoned" // with a stop still to be cleared up after
+	leaseAbandoned = "abandoned" // the next node must recover as after a crash
 )
 
 var (
 	// ErrStandby is returned for a change by a node that has not won the lease.
 	ErrStandby = errors.New("this node is a standby: only the active node changes the log and its keys")
-	// ErrActiveElsewhere is returned to a node that yields, once it has seen another renew the lease.
+	// ErrActiveElsewhere is returned to a node that will not stand by, once it has seen another renew the lease.
 	ErrActiveElsewhere = errors.New("another node is the active one")
 	// ErrLost is returned for a change by a node that has lost the lease. It is
 	// also an ErrUnknownOutcome, since a write that was under way may have landed.
@@ -52,8 +52,8 @@ func (lostError) Is(target error) bool { return target == backend.ErrUnknownOutc
 type lease struct {
 	entry kvEntry
 	won   atomic.Bool
-	// gone ends, with the cause, when the lease is lost.
-	gone context.Context
+	// lost ends, with the cause, when the lease is lost.
+	lost context.Context
 	end  context.CancelCauseFunc
 	// unclean is set if the last holder did not release the lease cleanly.
 	unclean bool
@@ -64,17 +64,19 @@ type lease struct {
 	// validUntil is when a holder must renew before it acts outside the log.
 	validUntil atomic.Pointer[time.Time]
 
-	// A node that yields does not wait for a rival, for storage, or for a cluster last heard an outage ago.
-	yields, rival bool
-	heard         time.Time
-	refused       error // the last try for a free lease
+	// noStandby is set on a node that gives up where a standby would wait: when another node is active, when
+	// storage is full, and after an outage.
+	noStandby   bool
+	otherHolder bool      // another node has been seen to take or renew the lease
+	lastRead    time.Time // when the cluster last answered a read of the lease
+	refused     error     // of the last try to take a free lease
 
 	stopRenewing func()
 }
 
 func newLease(c *client) *lease {
 	l := &lease{entry: kvEntry{c, "lease", quickRequest}, unclean: true}
-	l.gone, l.end = context.WithCancelCause(context.Background())
+	l.lost, l.end = context.WithCancelCause(context.Background())
 	return l
 }
 
@@ -86,8 +88,8 @@ func (l *lease) set(ctx context.Context, word string) error {
 	return err
 }
 
-// contest takes the lease if it is free or has run out. A standby calls it several times a second.
-func (l *lease) contest(ctx context.Context) (won bool) {
+// tryAcquire takes the lease if it is free or has run out. A standby calls it several times a second.
+func (l *lease) tryAcquire(ctx context.Context) (won bool) {
 	if l.won.Load() {
 		return true
 	}
@@ -95,23 +97,24 @@ func (l *lease) contest(ctx context.Context) (won bool) {
 	defer l.mu.Unlock()
 	once, cancel := context.WithTimeout(ctx, quickRequest)
 	defer cancel()
-	word, free := l.look(once)
+	word, free := l.read(once)
 	first := l.revision == 0
 	if !free {
 		return false
 	}
-	if l.refused = l.set(once, leaseHeld); l.refused != nil {
+	l.refused = l.set(once, leaseHeld)
+	if l.refused != nil {
 		return false
 	}
 	l.unclean = !first && word != leaseReleased
 	l.won.Store(true)
-	// A renewal that fails ends l.gone.
-	l.stopRenewing = every(l.gone, renewEvery, func(ctx context.Context) { _ = l.renew(ctx) })
+	// A renewal that fails ends l.lost.
+	l.stopRenewing = every(l.lost, renewEvery, func(ctx context.Context) { _ = l.renew(ctx) })
 	return true
 }
 
-// look reads the lease, and reports whether it may be taken. Only the goroutine that contests calls it.
-func (l *lease) look(ctx context.Context) (word string, free bool) {
+// read gets the lease, and reports whether it may be taken. Only one goroutine calls it.
+func (l *lease) read(ctx context.Context) (word string, free bool) {
 	value, revision, err := l.entry.get(ctx)
 	if err != nil {
 		if grace := time.Now().Add(leaseGrace); grace.After(l.due) {
@@ -120,24 +123,24 @@ func (l *lease) look(ctx context.Context) (word string, free bool) {
 		return "", false
 	}
 	word, _, _ = strings.Cut(string(value), " ")
-	l.heard = time.Now()
+	l.lastRead = time.Now()
 	if revision != l.revision {
-		l.rival = word == leaseHeld && l.revision != 0
-		l.revision, l.due = revision, l.heard.Add(leaseTerm)
+		l.otherHolder = word == leaseHeld && l.revision != 0
+		l.revision, l.due = revision, l.lastRead.Add(leaseTerm)
 	}
-	return word, word != leaseHeld || !l.heard.Before(l.due)
+	return word, word != leaseHeld || !l.lastRead.Before(l.due)
 }
 
-// yield returns why a node that will not stand by must give up, or nil.
-func (l *lease) yield() error {
+// reasonToGiveUp returns why a node that will not stand by must give up, or nil.
+func (l *lease) reasonToGiveUp() error {
 	switch {
-	case !l.yields || l.won.Load():
+	case !l.noStandby || l.won.Load():
 		return nil
-	case l.rival:
+	case l.otherHolder:
 		return ErrActiveElsewhere
 	case errors.Is(l.refused, ErrFull):
 		return l.refused
-	case time.Since(l.heard) > outage:
+	case time.Since(l.lastRead) > outage:
 		return ErrUnreachable
 	}
 	return nil
@@ -148,7 +151,7 @@ func (l *lease) held() error {
 	if !l.won.Load() {
 		return ErrStandby
 	}
-	return context.Cause(l.gone)
+	return context.Cause(l.lost)
 }
 
 // renew returns nil if no other node can take the lease for half a term.
@@ -161,7 +164,7 @@ func (l *lease) renew(ctx context.Context) error {
 		}
 		// Not under ctx: a renewal that was given up could land later, unknown to the next.
 		start := time.Now()
-		if err := l.set(l.gone, leaseHeld); err != nil {
+		if err := l.set(l.lost, leaseHeld); err != nil {
 			return l.lose(fmt.Errorf("renewing the lease: %w", err))
 		}
 		// An answer proves nothing if the process was frozen before it read it.
@@ -175,10 +178,10 @@ func (l *lease) renew(ctx context.Context) error {
 // lose ends this node's time as the active one, and returns why it ended.
 func (l *lease) lose(cause error) error {
 	l.end(fmt.Errorf("%w: %w", ErrLost, cause))
-	return context.Cause(l.gone)
+	return context.Cause(l.lost)
 }
 
-// release saves the next node the wait. If it fails, the lease runs out.
+// release frees the lease, so that the next node need not wait for it. If it fails, the lease runs out.
 func (l *lease) release(clean bool) {
 	if !l.won.Load() {
 		return
@@ -192,8 +195,8 @@ func (l *lease) release(clean bool) {
 	if clean {
 		word = leaseReleased
 	}
-	if l.gone.Err() == nil {
-		_ = l.set(l.gone, word)
+	if l.lost.Err() == nil {
+		_ = l.set(l.lost, word)
 	}
 	l.won.Store(false)
 }

@@ -50,7 +50,7 @@ func Followed(dir string) (name, id string, err error) {
 	return name, id, err
 }
 
-// Open connects as a standby, and founds the log if the cluster does not have it. dir is the node's data folder.
+// Open connects as a standby, and creates the log if the cluster does not have it. dir is the node's data folder.
 func Open(settings Settings, dir string, ring keys.Ring, log *slog.Logger) (*Store, error) {
 	connected, err := connect(settings, log)
 	if err != nil {

@@ -29,10 +29,11 @@ var ErrFull = errors.New("the NATS account or server has reached its storage lim
 
 // room counts down the bytes that can be stored above the reserve.
 type room struct {
-	mu sync.Mutex
-	// free is as last measured. The servers report late, so what was admitted
-	// in the interval before that is counted as well as what came since.
-	free, before, since int64
+	mu   sync.Mutex
+	free int64 // as last measured
+	// The servers report their use late, so the bytes admitted in the interval before that measurement are counted,
+	// as well as those admitted since.
+	before, since int64
 	// refused is the size of the last message, if that was refused.
 	refused int64
 }
@@ -41,7 +42,8 @@ func (r *room) left() int64 { return r.free - r.before - r.since }
 
 // Admit implements backend.Node.
 func (c *Store) Admit(size int) bool {
-	r, need := &c.room, int64(size)+messageOverhead
+	r := &c.room
+	need := int64(size) + messageOverhead
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if need > r.left() {

@@ -53,7 +53,7 @@ func (c *Store) appendOnce(stream, subject string, seq uint64, data []byte) erro
 		_, err := c.js.PublishMsg(ctx, message, jetstream.WithExpectLastSequence(seq-1), jetstream.WithRetryAttempts(0))
 		if err == nil {
 			return nil
-		} else if refusal(err) && !unsettled {
+		} else if isRefusal(err) && !unsettled {
 			return permanent{fmt.Errorf("writing to %s: %w", c.stream(stream), err)}
 		}
 		unsettled = true
@@ -101,7 +101,8 @@ func (c *Store) Scan(stream string, from uint64, each backend.RecordFunc) error 
 					return cmp.Or(err, backend.ErrCompacted)
 				}
 			}
-			begun, from = true, r.seq+1
+			begun = true
+			from = r.seq + 1
 			if r.seq > last {
 				break
 			}
@@ -197,7 +198,7 @@ func (c *Store) NextCut(seq uint64) (uint64, error) {
 }
 
 // Purge cannot be made conditional, so the lease is renewed just before each
-// try. One that is late all the same removes only what the log calls dead.
+// try. A purge that still arrives late removes only records that compaction no longer needs.
 func (c *Store) Purge(stream string, before uint64) error {
 	if before <= 1 {
 		return nil // to the server, 0 means everything

@@ -18,12 +18,12 @@ import (
 // A server keeps whatever it was ever sent, in its Raft log if nowhere else,
 // until the whole stream is deleted. So keys lie on a cluster in three layers:
 //
-//	stream KEYS        each version of a key file, sealed under a cover of its own
-//	the table, in KV   the place and the cover of each file's newest version, sealed under the seal
+//	stream KEYS        each version of a key file, encrypted under a key of its own
+//	the table, in KV   the record and the key of each file's newest version, encrypted under the seal
 //	stream SEAL_n_…    the seal: one key, and nothing else
 //
 // To forget is to write the table under a new seal and delete the old seal's
-// stream, which leaves no way to the covers of older versions. That is one
+// stream, which leaves no way to the keys of older versions. That is one
 // small stream to create and delete, however many files have changed.
 const (
 	keysStream   = "KEYS"
@@ -40,7 +40,7 @@ type table struct {
 	Stale bool `msgpack:"stale"`
 	// Unconfirmed names the servers that are not known to have deleted every earlier seal.
 	Unconfirmed []string `msgpack:"owing"`
-	// Sealed is files.
+	// Sealed is the field files, encrypted under the seal.
 	Sealed []byte `msgpack:"files"`
 
 	files    map[uint64]storedFile
@@ -57,7 +57,7 @@ type seal struct {
 
 type storedFile struct {
 	Seq    uint64   `msgpack:"s"`
-	Cover  keys.Key `msgpack:"c"`
+	Key    keys.Key `msgpack:"c"`
 	Master string   `msgpack:"m"`
 }
 
@@ -142,18 +142,18 @@ func (s *keyStorage) swap(change func(*table)) (err error) {
 	plain, _ := msgpack.Marshal(t.files) // these types always encode
 	t.Sealed = t.Seal.key.Seal(nil, t.Seal.Number, plain)
 	value, _ := msgpack.Marshal(&t)
-	if t.revision, err = s.entry.swap(s.lease.gone, t.revision, value); err != nil {
+	if t.revision, err = s.entry.swap(s.lease.lost, t.revision, value); err != nil {
 		return fmt.Errorf("writing the key table: %w", err)
 	}
 	s.table.Store(&t)
 	return nil
 }
 
-// change is swap for the active node, which stops being that if it is
-// overtaken or cannot tell whether it was.
+// change is swap for the active node. The node loses the lease if another wrote the table first, or if it cannot tell
+// whether its own write landed.
 func (s *keyStorage) change(change func(*table)) error {
 	err := s.swap(change)
-	if err != nil && s.claimed.Load() && (errors.Is(err, ErrUnreachable) || !refusal(err)) {
+	if err != nil && s.claimed.Load() && (errors.Is(err, ErrUnreachable) || !isRefusal(err)) {
 		return s.lease.lose(err)
 	}
 	return err
@@ -173,7 +173,7 @@ func (s *keyStorage) claim(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		// First, or a change could start from an old copy of a file.
+		// Reload before claiming, or a change could start from an old copy of a file.
 		s.reloadChanged()
 		s.claimed.Store(true)
 	}

@@ -26,7 +26,7 @@ func (s *keyStorage) temporaryStream(kind string, number uint64, widest int, rec
 	if err != nil {
 		return nil, err
 	}
-	_, err = s.publish(s.lease.gone, info.Config.Subjects[0], record)
+	_, err = s.publish(s.lease.lost, info.Config.Subjects[0], record)
 	return info, err
 }
 
@@ -67,7 +67,7 @@ func (s *keyStorage) createTemporary(kind string, number uint64, replicas int) (
 // a node that was frozen here.
 func (s *keyStorage) removeBefore(number uint64) error {
 	var names []string
-	err := s.retry(s.lease.gone, slowRequest, func(ctx context.Context) error {
+	err := s.retry(s.lease.lost, slowRequest, func(ctx context.Context) error {
 		list := s.js.StreamNames(ctx, jetstream.WithStreamListSubject(s.Name+".passing.*"))
 		names = nil
 		for name := range list.Name() {
@@ -78,7 +78,8 @@ func (s *keyStorage) removeBefore(number uint64) error {
 	for _, name := range names {
 		var n uint64
 		_, rest, _ := strings.Cut(strings.TrimPrefix(name, s.stream("")), "_")
-		if _, notOurs := fmt.Sscanf(rest, "%d", &n); notOurs == nil && n < number && err == nil {
+		_, scanErr := fmt.Sscanf(rest, "%d", &n)
+		if scanErr == nil && n < number && err == nil {
 			err = s.remove(name)
 		}
 	}

@@ -143,7 +143,9 @@ func (c *Cluster) Leader(stream string) (server string) {
 // Child starts the test binary as one test, and kills it when the parent test ends.
 func Child(t testing.TB, test string, stdout io.Writer, environment ...string) *exec.Cmd {
 	command := exec.Command(os.Args[0], "-test.run=^"+test+"$")
-	command.Env, command.Stdout, command.Stderr = append(os.Environ(), environment...), stdout, os.Stderr
+	command.Env = append(os.Environ(), environment...)
+	command.Stdout = stdout
+	command.Stderr = os.Stderr
 	_, err := command.StdinPipe()
 	must(t, err)
 	must(t, command.Start())

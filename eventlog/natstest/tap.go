@@ -56,7 +56,7 @@ func (c *Cluster) Disk(server string) (disk []byte) {
 func (tap *Tap) KeyFiles(server string) map[uint64][][]byte {
 	t, disk := tap.c.t, tap.c.Disk(server)
 	must(t, tap.c.JS.Conn().Flush())
-	covers := map[keys.Key]uint64{}
+	versionKeys := map[keys.Key]uint64{}
 	for _, seal := range tap.all(tap.seals) {
 		if len(seal) != len(keys.Key{}) || !bytes.Contains(disk, seal) {
 			continue
@@ -69,21 +69,21 @@ func (tap *Tap) KeyFiles(server string) map[uint64][][]byte {
 				Sealed []byte `msgpack:"files"`
 			}
 			var files map[uint64]struct {
-				Cover keys.Key `msgpack:"c"`
+				Key keys.Key `msgpack:"c"`
 			}
 			must(t, msgpack.Unmarshal(value, &table))
 			if plain, err := new(keys.Key(seal)).Open(table.Seal.Number, table.Sealed); err == nil {
 				must(t, msgpack.Unmarshal(plain, &files))
 			}
 			for number, file := range files {
-				covers[file.Cover] = number
+				versionKeys[file.Key] = number
 			}
 		}
 	}
 	found := map[uint64][][]byte{}
-	for cover, number := range covers {
-		for _, covered := range tap.all(tap.files) {
-			if packed, err := cover.Open(number, covered); err == nil {
+	for key, number := range versionKeys {
+		for _, sealed := range tap.all(tap.files) {
+			if packed, err := key.Open(number, sealed); err == nil {
 				data, err := s2.Decode(nil, packed)
 				must(t, err)
 				found[number] = append(found[number], data)
