@@ -85,9 +85,6 @@ func (f *Format) compile(spec Spec) ([]PathReader, error) {
 	return readers, nil
 }
 
-// Specs returns the specs in the order of Values. The caller must not modify them.
-func (s *Set) Specs() []Spec { return s.specs }
-
 // Index returns the place in Values of the field called name, or -1.
 func (s *Set) Index(name string) int {
 	return slices.IndexFunc(s.specs, func(spec Spec) bool { return spec.Name == name })

@@ -147,23 +147,3 @@ func JoinLines(bodies [][]byte, lines func(body []byte) string) []byte {
 	}
 	return all
 }
-
-// BOM is the UTF-8 byte order mark.
-const BOM = "\xef\xbb\xbf"
-
-// IsUTF16 reports whether text starts as UTF-16 does: with its byte order mark,
-// or with two characters that each have one zero byte.
-func IsUTF16(text []byte) bool {
-	if hasUTF16Mark(text) {
-		return true
-	}
-	if len(text) < 4 {
-		return false
-	}
-	evenZero, oddZero := text[0] == 0, text[1] == 0
-	return evenZero != oddZero && evenZero == (text[2] == 0) && oddZero == (text[3] == 0)
-}
-
-func hasUTF16Mark(text []byte) bool {
-	return bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff"))
-}

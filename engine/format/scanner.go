@@ -26,7 +26,7 @@ type Scanner struct {
 	onNote  func(string)
 	stopped bool
 
-	parts [][]byte // the message so far, but for last
+	parts [][]byte // the message so far, without the part in last
 	last  []byte
 	size  int64
 	count int
@@ -59,7 +59,9 @@ func (s *Scanner) Peek(n int) []byte {
 	return s.window
 }
 
-func (s *Scanner) failed() bool { return s.err != nil && s.err != io.EOF } //nolint:errorlint // readers return io.EOF itself
+func (s *Scanner) failed() bool {
+	return s.err != nil && s.err != io.EOF //nolint:errorlint // readers return io.EOF itself
+}
 
 // Skip moves past n bytes that were peeked.
 func (s *Scanner) Skip(n int) { s.window = s.window[n:] }
@@ -79,7 +81,8 @@ func (s *Scanner) Take(n int) {
 		// Growing one slice would copy a large message many times over.
 		const partSize = 32 << 10
 		if len(s.last) >= partSize {
-			s.parts, s.last = append(s.parts, s.last), nil
+			s.parts = append(s.parts, s.last)
+			s.last = nil
 		}
 		s.last = append(s.last, text...)
 	}
@@ -91,10 +94,11 @@ func (s *Scanner) share(text []byte) {
 	switch {
 	case end == 0:
 		s.last = text
-	case cap(s.last) > end && &s.last[:end+1][end] == &text[0]:
+	case cap(s.last) > end && &s.last[:end+1][end] == &text[0]: // text follows last in memory
 		s.last = s.last[:end+len(text)]
 	default:
-		s.parts, s.last = append(s.parts, s.last), text
+		s.parts = append(s.parts, s.last)
+		s.last = text
 	}
 }
 

@@ -45,13 +45,6 @@ func (e *IncompleteError) Error() string { return e.Cause.Error() }
 
 func (e *IncompleteError) Unwrap() error { return e.Cause }
 
-// IsRefusal reports whether an error from Split stands in for part of the input, which the sender must mend.
-func IsRefusal(err error) bool {
-	_, tooLarge := errors.AsType[*TooLargeError](err)
-	_, incomplete := errors.AsType[*IncompleteError](err)
-	return tooLarge || incomplete
-}
-
 const bufferSize = 64 << 10
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
@@ -59,7 +52,7 @@ var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 // Split yields the messages in r, holding no more than one at a time. The caller may keep each slice. Empty input
 // yields nothing.
 //
-// Iteration can go on after a *RecordError, and after an error for which IsRefusal is true. Any other error is r's,
+// Iteration can go on after a *RecordError, a *TooLargeError or an *IncompleteError. Any other error is r's,
 // and is the last thing yielded. A batch is checked to its end before any of it is yielded, which is cheapest when r
 // is an io.ReadSeeker.
 //
@@ -88,7 +81,8 @@ func (f *Format) SplitFrame(frame []byte) (messages [][]byte, err error) {
 	s := &Scanner{window: frame, err: io.EOF, inFrame: true, limit: math.MaxInt64}
 	defer s.close()
 	s.yield = func(message []byte, cause error) bool {
-		messages, err = append(messages, message), cause
+		messages = append(messages, message)
+		err = cause
 		return err == nil
 	}
 	f.Scan(s)

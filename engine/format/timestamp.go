@@ -19,7 +19,7 @@ func ParseTimestamp(text string, zone *time.Location) (time.Time, error) {
 	}
 	digits, _, fractional := strings.Cut(stamp, ".")
 	n := len(digits)
-	if n < 4 || n > len(full) || n%2 != 0 || fractional && n != len(full) {
+	if n < 4 || n > len(full) || n%2 != 0 || (fractional && n != len(full)) {
 		return time.Time{}, errTimestamp
 	}
 	t, err := time.Parse(full[:n]+offset, text)

@@ -14,7 +14,7 @@ import (
 type refusal struct {
 	status int
 	Error  *connector.Refusal `json:"error"`
-	IDs    []uint64           `json:"ids,omitempty"` // of what was stored all the same
+	IDs    []uint64           `json:"ids,omitempty"` // of messages that were stored despite the refusal
 }
 
 func refuse(status int, code, message, hint string) *refusal {
@@ -58,6 +58,7 @@ func (s *Source) answer(w http.ResponseWriter, r *http.Request, first []byte, re
 		write(reply.Status, reply.Body)
 		return
 	case wantsAck && reply.Status != 0 && connector.ParseHL7(s.options.Format, reply.Body) == nil && reply.Code == "":
+		// The destination took the message, and its answer is not HL7. The sender gets Ebb's own ACK below.
 	case reply.Status != 0 || len(reply.Body) > 0:
 		for _, name := range passedOn {
 			if value := reply.Header.Get(name); value != "" {

@@ -10,8 +10,6 @@ import (
 	"ebb/engine/connector"
 )
 
-const maxMessages = connector.MaxMessages
-
 // body reads a request within the limits on size, memory and stalling.
 type body struct {
 	source  *Source
@@ -65,9 +63,9 @@ func (b *body) messages() ([][]byte, *refusal) {
 		case err != nil:
 			return nil, refuse(http.StatusBadRequest, "invalid", err.Error(),
 				"nothing was stored; mend the body and send it again")
-		case len(messages) == maxMessages:
+		case len(messages) == connector.MaxMessages:
 			return nil, refuse(http.StatusRequestEntityTooLarge, "too-large",
-				fmt.Sprintf("more than %d messages in one request", maxMessages), "send fewer at a time")
+				fmt.Sprintf("more than %d messages in one request", connector.MaxMessages), "send fewer at a time")
 		}
 		messages = append(messages, message)
 	}
@@ -75,7 +73,7 @@ func (b *body) messages() ([][]byte, *refusal) {
 		return nil, refuse(http.StatusBadRequest, "invalid", "the body holds no message",
 			"send the message as the body of the POST")
 	}
-	if err := heedCharset(o.Format, b.request.Header, messages); err != nil {
+	if err := applyCharset(o.Format, b.request.Header, messages); err != nil {
 		return nil, refuse(http.StatusUnsupportedMediaType, "charset", err.Error(), "send UTF-8, with charset=utf-8")
 	}
 	return messages, b.refused

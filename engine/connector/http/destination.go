@@ -35,9 +35,9 @@ type Destination struct {
 	tokens  *tokens // nil without oauth2
 
 	// The delivery at the head of the queue.
-	key       string
-	reached   bool      // an attempt may have reached the receiver
-	conflicts time.Time // when it first answered 409
+	key           string
+	reached       bool      // an attempt may have reached the receiver
+	firstConflict time.Time // when it first answered 409
 }
 
 // Open connects to nothing yet.
@@ -99,17 +99,17 @@ func (d *Destination) Send(ctx context.Context, deliveries []connector.Delivery,
 // allowForRepeat retries a 409 that answers a request which the receiver may have seen before.
 func (d *Destination) allowForRepeat(a *attempt, outcome connector.Outcome) connector.Outcome {
 	if a.key != d.key {
-		d.key, d.reached, d.conflicts = a.key, a.Attempts > 0, time.Time{}
+		d.key, d.reached, d.firstConflict = a.key, a.Attempts > 0, time.Time{}
 	}
 	repeated := d.reached || a.connections.Load() > 1
-	d.reached = d.reached || outcome.Sent && !outcome.Settled()
+	d.reached = d.reached || (outcome.Sent && !outcome.Settled())
 	if outcome.Code != "http-409" || !repeated {
 		return outcome
 	}
-	if d.conflicts.IsZero() {
-		d.reached, d.conflicts = true, time.Now()
+	if d.firstConflict.IsZero() {
+		d.reached, d.firstConflict = true, time.Now()
 	}
-	if time.Since(d.conflicts) < conflictLasts {
+	if time.Since(d.firstConflict) < conflictLasts {
 		outcome.Status = connector.Failed
 	}
 	return outcome
@@ -140,7 +140,12 @@ func (d *Destination) newAttempt(v connector.Delivery) *attempt {
 	h := sha256.New()
 	fmt.Fprintf(h, "%q %d %d %d ", d.options.Channel+"/"+d.options.Name, v.Message, v.N, v.Generation)
 	h.Write(v.Body)
-	return &attempt{Delivery: v, destination: d, key: hex.EncodeToString(h.Sum(nil)[:16]), message: connector.ParseHL7(d.options.Format, v.Body)}
+	return &attempt{
+		Delivery:    v,
+		destination: d,
+		key:         hex.EncodeToString(h.Sum(nil)[:16]),
+		message:     connector.ParseHL7(d.options.Format, v.Body),
+	}
 }
 
 // run sends the request, and once more with a new token if the first is refused.
@@ -170,7 +175,8 @@ func (a *attempt) run(ctx context.Context) connector.Outcome {
 
 // request returns the outcome instead if a template cannot be filled in.
 func (a *attempt) request(ctx context.Context) (*http.Request, connector.Outcome) {
-	d, zone := a.destination, connector.Zone(a.destination.options.Project)
+	d := a.destination
+	zone := connector.Zone(d.options.Project)
 	address, err := a.Fill(d.url, template.URL, zone)
 	if err != nil {
 		return nil, connector.Unfilled("url", err)

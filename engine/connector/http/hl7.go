@@ -8,7 +8,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/ianaindex"
 
 	"ebb/engine/connector"
@@ -32,18 +31,15 @@ func contentType(mediaType string, m *hl7.Message) string {
 	return mediaType + "; charset=" + m.CharsetName()
 }
 
-// heedCharset lets the request's charset win over MSH-18. A message that the two read alike stays as it came. Any other
+// applyCharset lets the request's charset win over MSH-18. A message that the two read alike stays as it came. Any other
 // is stored as UTF-8 with an MSH-18 that says so, since the header does not travel with it.
-func heedCharset(f *format.Format, header http.Header, messages [][]byte) error {
+func applyCharset(f *format.Format, header http.Header, messages [][]byte) error {
 	_, parameters, _ := mime.ParseMediaType(header.Get("Content-Type"))
 	name := parameters["charset"]
 	if name == "" || f.Name != hl7.Format.Name {
 		return nil
 	}
-	encoding, _ := ianaindex.IANA.Encoding(name)
-	if encoding == nil {
-		encoding, _ = htmlindex.Get(name)
-	}
+	encoding := format.FindCharset(name)
 	if encoding == nil {
 		return fmt.Errorf("the charset %.40q in Content-Type is not known", name)
 	}

@@ -19,7 +19,8 @@ const (
 
 // judge goes by the ACK if a message of HL7 is answered with one, and otherwise by the status.
 func (a *attempt) judge(response *http.Response) connector.Outcome {
-	status, limit := statusOf(response.StatusCode), a.destination.options.LongestAnswer()
+	status := statusOf(response.StatusCode)
+	limit := a.destination.options.LongestAnswer()
 	body, err := io.ReadAll(io.LimitReader(response.Body, limit+1))
 	if err != nil || int64(len(body)) > limit {
 		if status == connector.Delivered && (a.query || a.message != nil) {
@@ -35,6 +36,7 @@ func (a *attempt) judge(response *http.Response) connector.Outcome {
 		case err != nil && status == connector.Delivered && claimsHL7 && len(body) > 0:
 			return connector.InvalidAck(err, body)
 		case err != nil, status != connector.Delivered && ack.Code.Accepted():
+			// The status decides, below.
 		case !connector.SameControlID(ack.ControlID, "") && !connector.SameControlID(ack.ControlID, a.message.ControlID()):
 			return connector.Mismatch(a.message.ControlID(), ack)
 		default:

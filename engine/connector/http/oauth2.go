@@ -25,8 +25,8 @@ type OAuth2 struct {
 	TLS          *config.TLS
 }
 
-// ReadOAuth2 is nil when v is absent. A token server with no tls of its own is trusted as the service is.
-func ReadOAuth2(v config.Value, service *config.TLS) *OAuth2 {
+// readOAuth2 is nil when v is absent. A token server with no tls of its own is trusted as the service is.
+func readOAuth2(v config.Value, service *config.TLS) *OAuth2 {
 	if !v.Present() {
 		return nil
 	}
@@ -51,15 +51,20 @@ func ReadOAuth2(v config.Value, service *config.TLS) *OAuth2 {
 type tokens struct {
 	credentials clientcredentials.Config
 	client      *http.Client
-	turn        chan struct{} // a lock whose wait can be given up
+	lock        chan struct{} // a lock whose wait can be given up
 	token       *oauth2.Token
 	renew       time.Time // zero if the token has no stated end
 }
 
 func newTokens(o *OAuth2, timeout time.Duration) (*tokens, error) {
 	client, err := newClient(o.TokenURL, o.TLS, timeout, 1)
-	t := &tokens{client: client, turn: make(chan struct{}, 1)}
-	t.credentials = clientcredentials.Config{ClientID: o.ClientID, ClientSecret: o.ClientSecret, TokenURL: o.TokenURL, Scopes: o.Scopes}
+	t := &tokens{client: client, lock: make(chan struct{}, 1)}
+	t.credentials = clientcredentials.Config{
+		ClientID:     o.ClientID,
+		ClientSecret: o.ClientSecret,
+		TokenURL:     o.TokenURL,
+		Scopes:       o.Scopes,
+	}
 	if o.Audience != "" {
 		t.credentials.EndpointParams = url.Values{"audience": {o.Audience}}
 	}
@@ -69,8 +74,8 @@ func newTokens(o *OAuth2, timeout time.Duration) (*tokens, error) {
 // get returns a token that is not about to end, and is not the refused one.
 func (t *tokens) get(ctx context.Context, refused *oauth2.Token) (*oauth2.Token, error) {
 	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
+	case t.lock <- struct{}{}:
+		defer func() { <-t.lock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -58,7 +58,7 @@ func ReadRequest(v config.Value, defaultMethod string) DestinationSettings {
 	}
 	b.Get("url").Doc("Its path and query may hold {name}.")
 	d.URL, d.TLS = b.HTTPTarget()
-	d.OAuth2 = ReadOAuth2(b.Get("oauth2"), d.TLS)
+	d.OAuth2 = readOAuth2(b.Get("oauth2"), d.TLS)
 	for name := range d.Headers {
 		if strings.EqualFold(name, "Authorization") {
 			b.Get("oauth2").Refuse("remove one of the two", "and the Authorization header are both set")

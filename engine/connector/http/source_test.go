@@ -104,7 +104,7 @@ func TestRefusals(t *testing.T) {
 		{post(s, ""), 400, "no message"},
 		{post(s, large), 413, "400000 bytes"},
 		{request(s, http.MethodPost, io.MultiReader(strings.NewReader(large))), 413, "400000 bytes"},
-		{post(s, strings.Repeat("{}\n", maxMessages+1)), 413, "100000 messages"},
+		{post(s, strings.Repeat("{}\n", connector.MaxMessages+1)), 413, "100000 messages"},
 		{request(s, http.MethodGet, nil), 405, "POST"},
 		{post(s, "{}", "Sec-Fetch-Site", "cross-site"), 403, "web page"},
 		{post(s, "{}", "Content-Encoding", "gzip"), 415, "compressed"},

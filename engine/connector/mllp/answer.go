@@ -74,16 +74,17 @@ func (c *inbound) reply(message []byte, r *connector.Reply) {
 		c.answer(message, accepted, "")
 		return
 	}
-	body, fits := r.Body, len(r.Body) > 0
+	body, passOn := r.Body, len(r.Body) > 0
 	if c.hl7 {
 		_, err := hl7.Parse(body, "")
-		// A sender of HL7 has no use for the page that a web server fails with.
-		body, fits = hl7.WithCR(body), fits && (err == nil || r.Status == 0)
+		// A web server's answer that is not HL7, such as an error page, is not passed to a sender of HL7.
+		passOn = passOn && (err == nil || r.Status == 0)
+		body = hl7.WithCR(body)
 	}
 	switch {
-	case fits && bytes.Contains(body, frameEnd):
+	case passOn && bytes.Contains(body, frameEnd):
 		c.answer(message, failed, "the reply holds the bytes 1C 0D, which would end its frame")
-	case fits:
+	case passOn:
 		c.commit(true)
 		c.answers = appendFrame(c.answers, body)
 	case r.Code == "":

@@ -32,7 +32,12 @@ func (c DestinationSettings) Open(o connector.DestinationOptions) (connector.Des
 	if err != nil {
 		return nil, err
 	}
-	return &Destination{settings: c, options: o, secure: secure, asking: make(chan struct{}, connector.QueriesAtOnce(c.Connections))}, nil
+	return &Destination{
+		settings: c,
+		options:  o,
+		secure:   secure,
+		asking:   make(chan struct{}, connector.QueriesAtOnce(c.Connections)),
+	}, nil
 }
 
 // Window is how many messages are sent ahead of their ACKs.
@@ -46,8 +51,7 @@ func (d *Destination) Send(ctx context.Context, deliveries []connector.Delivery,
 	if d.link != nil {
 		d.link.stopWatching()
 	}
-	err := connector.ByWindow(ctx, d.Window(), deliveries, commit, func(part []connector.Delivery,
-		outcomes []connector.Outcome) {
+	err := connector.ByWindow(ctx, d.Window(), deliveries, commit, func(part []connector.Delivery, outcomes []connector.Outcome) {
 		requests := make([]request, len(part))
 		for i, v := range part {
 			requests[i] = d.prepare(v)
@@ -86,16 +90,17 @@ func (d *Destination) send(ctx context.Context, requests []request, outcomes []c
 		if d.link == nil || !d.link.usable() {
 			d.link, err = d.connect(ctx, maxAck)
 		}
-		proven := false
+		hadAnswered := false
 		if err == nil {
 			n := len(requests)
-			if d.oneAtATime || !d.settings.answers() && !d.link.answered {
+			if d.oneAtATime || (!d.settings.answers() && !d.link.answered) {
 				n = 1
 			}
 			var settled int
 			settled, err = d.link.exchange(ctx, requests[:n], outcomes[:n])
-			requests, outcomes, proven = requests[settled:], outcomes[settled:], d.link.answered
-			d.oneAtATime = d.oneAtATime || d.link.unnamed
+			requests, outcomes = requests[settled:], outcomes[settled:]
+			hadAnswered = d.link.answered
+			d.oneAtATime = d.oneAtATime || d.link.omitsControlID
 			if settled < n && err == nil {
 				return
 			}
@@ -104,7 +109,7 @@ func (d *Destination) send(ctx context.Context, requests []request, outcomes []c
 		case ctx.Err() != nil:
 			return
 		case err == nil:
-		case proven && connector.Closed(err):
+		case hadAnswered && connector.Closed(err):
 			// Receivers close idle connections, and some close after every ACK. A new connection that
 			// is closed before its first answer is a failed attempt, so this cannot spin.
 		default:
@@ -145,7 +150,7 @@ func (d *Destination) Ask(ctx context.Context, v connector.Delivery) connector.O
 		if err == nil {
 			return outcomes[0]
 		}
-		// The receiver closed a connection that it had used before, just as the query set out.
+		// The receiver closed a connection that it had used before, just as the query was sent.
 		if link.answered && link.unread && ctx.Err() == nil {
 			continue
 		}

@@ -131,7 +131,8 @@ func (r *frameReader) part() ([]byte, error) {
 	}
 	used := len(part)
 	if i := bytes.Index(part, frameEnd); i >= 0 {
-		part, used, r.inside = part[:i], i+len(frameEnd), false
+		part, used = part[:i], i+len(frameEnd)
+		r.inside = false
 	} else if whole && part[used-1] == hl7.EndBlock {
 		used-- // the next byte says whether this one is data
 		part = part[:used]

@@ -14,14 +14,17 @@ import (
 	"time"
 
 	"ebb/engine/connector"
+	"ebb/engine/format"
 )
 
 const (
 	maxBatch = 256
-	// partingWait is how long a connection that is closing reads on. To close with bytes unread sends a
+	// closeWait is how long a connection that is closing reads on. To close with bytes unread sends a
 	// reset, which can destroy ACKs that the sender has yet to read.
-	partingWait = 100 * time.Millisecond
+	closeWait = 100 * time.Millisecond
 )
+
+const framingHint = "a frame is 0B, the message, 1C 0D"
 
 var errHTTP = errors.New("it sent an HTTP request, and this port takes MLLP")
 
@@ -50,20 +53,20 @@ func (c *inbound) serve() {
 		strings.HasSuffix(c.options.Format.MediaType, "xml")
 	c.memory.IdleTimeout = c.settings.IdleTimeout
 
-	err := c.greet()
+	err := c.handshake()
 	for err == nil {
 		err = c.exchange()
 	}
 	switch {
 	case c.work.Err() != nil:
 	case c.ctx.Err() != nil:
-		c.part()
+		c.closeInOrder()
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		c.warn("closed a connection that stalled, or sent a large frame too slowly (idleTimeout); a frame is 0B, the message, 1C 0D")
+		c.warn("closed a connection that stalled, or sent a large frame too slowly (idleTimeout); " + framingHint)
 	case !connector.Closed(err):
 		c.warn("closed a connection", "cause", err)
 	case c.frames.inside || c.frames.stray:
-		c.warn("a sender hung up without finishing a frame; a frame is 0B, the message, 1C 0D")
+		c.warn("a sender hung up without finishing a frame; " + framingHint)
 	}
 }
 
@@ -71,8 +74,8 @@ func (c *inbound) warn(message string, details ...any) {
 	c.options.Log.Warn("mllp: "+message, append(details, "peer", c.conn.RemoteAddr().String())...)
 }
 
-// greet finishes TLS, and turns away a web page that posts a frame to this port.
-func (c *inbound) greet() error {
+// handshake finishes TLS, and turns away a web page that posts a frame to this port.
+func (c *inbound) handshake() error {
 	if secure, ok := c.conn.(*tls.Conn); ok {
 		ctx, cancel := context.WithTimeout(c.ctx, c.settings.IdleTimeout)
 		defer cancel()
@@ -89,9 +92,9 @@ func (c *inbound) greet() error {
 	return nil
 }
 
-// Read lets a connection rest for ever between frames, as hospital feeds do, but not within one.
+// Read lets a connection stay idle for ever between frames, as hospital feeds do, but not within one.
 func (c *inbound) Read(p []byte) (int, error) {
-	if busy := c.frames.inside || c.frames.stray; busy {
+	if c.frames.inside || c.frames.stray {
 		c.timed = true
 		_ = c.conn.SetReadDeadline(c.memory.Deadline())
 	} else if c.timed {
@@ -159,7 +162,8 @@ func (c *inbound) takeFrame() error {
 // split adds a frame of one message to the batch. A frame of several is stored by itself, all or none.
 func (c *inbound) split(frame []byte) {
 	messages, fault := c.options.Format.SplitFrame(frame)
-	if mayBeCutUTF16(frame) {
+	// Some letters of UTF-16 have the two bytes that end a frame.
+	if format.IsUTF16WithoutLineEnd(frame) {
 		fault = errors.New("the frame is UTF-16 and has no line end, so one of its letters may have ended it; send UTF-8")
 	}
 	if fault == nil && len(messages) == 1 {
@@ -180,18 +184,6 @@ func (c *inbound) split(frame []byte) {
 	default:
 		c.storeTogether(messages)
 	}
-}
-
-// mayBeCutUTF16 allows for UTF-16 having letters whose two bytes are those that end a frame.
-func mayBeCutUTF16(frame []byte) bool {
-	end := string(frame[max(len(frame)-2, 0):])
-	switch string(frame[:min(len(frame), 2)]) {
-	case "\xff\xfe":
-		return end != "\r\x00" && end != "\n\x00"
-	case "\xfe\xff":
-		return end != "\x00\r" && end != "\x00\n"
-	}
-	return false
 }
 
 const cannotStore = "the message cannot be stored now; send it again later"
@@ -243,9 +235,10 @@ func (c *inbound) store(messages [][]byte) {
 	}
 }
 
-func (c *inbound) part() {
+// closeInOrder ends this side of the connection, and reads on for a moment.
+func (c *inbound) closeInOrder() {
 	if half, ok := c.conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		_ = c.conn.SetReadDeadline(time.Now().Add(partingWait))
+		_ = c.conn.SetReadDeadline(time.Now().Add(closeWait))
 		_, _ = io.Copy(io.Discard, c.conn)
 	}
 }

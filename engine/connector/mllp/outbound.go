@@ -36,10 +36,10 @@ type outbound struct {
 	closed      chan struct{}
 	timer       *time.Timer // runs while an answer is awaited
 
-	answered bool
-	unnamed  bool // an ACK has come with no MSA-2
-	unread   bool // the receiver closed the connection without reading the last query
-	broken   bool
+	answered       bool // the receiver has answered on this connection, or under `ack: none` has kept it open
+	omitsControlID bool // an ACK has come with no MSA-2
+	unread         bool // the receiver closed the connection without reading the last query
+	broken         bool
 
 	secondAcks
 }
@@ -61,7 +61,7 @@ func newOutbound(d *Destination, socket, conn net.Conn, longestAnswer int64) *ou
 func (c *outbound) read(frames *frameReader) {
 	for {
 		body, err := frames.next()
-		if errors.Is(err, errCutShort) || err == nil && len(bytes.TrimSpace(body)) == 0 {
+		if errors.Is(err, errCutShort) || (err == nil && len(bytes.TrimSpace(body)) == 0) {
 			continue
 		}
 		select {
@@ -119,7 +119,7 @@ func (c *outbound) exchange(ctx context.Context, requests []request, outcomes []
 		c.awaitSecondAcks(nil)
 	}
 	failed := <-written != nil
-	if !stopWatching() || failed || c.unnamed {
+	if !stopWatching() || failed || c.omitsControlID {
 		c.hangUp()
 	}
 	if err != nil {
@@ -206,8 +206,8 @@ func (c *outbound) await(r *request, outcome *connector.Outcome, alone bool) err
 	return nil
 }
 
-// probe gives a receiver that never answers a moment after its first message. One that turns the connection away has
-// not had the message, and one that closes after each must not be sent the next here.
+// probe waits a moment after the first message to a receiver that never answers. If the receiver resets the
+// connection, it has not had the message. If it closes in order, the next message needs a new connection.
 func (c *outbound) probe() error {
 	if c.answered {
 		return nil
@@ -224,7 +224,7 @@ func (c *outbound) probe() error {
 	return nil
 }
 
-// judge leaves the outcome as it is if the frame is not the answer to r.
+// judge sets the outcome of r from a frame, unless the frame is not the answer to r.
 func (c *outbound) judge(r *request, body []byte, outcome *connector.Outcome, alone bool) {
 	switch string(body) {
 	case commitNak:
@@ -239,7 +239,7 @@ func (c *outbound) judge(r *request, body []byte, outcome *connector.Outcome, al
 	}
 	c.confirm()
 	ack, err := hl7.ParseAck(body)
-	named := strings.TrimSpace(ack.ControlID) != ""
+	hasControlID := strings.TrimSpace(ack.ControlID) != ""
 	mismatch := r.identified && !connector.SameControlID(ack.ControlID, r.controlID)
 	switch {
 	case c.destination.settings.NoAck:
@@ -248,14 +248,14 @@ func (c *outbound) judge(r *request, body []byte, outcome *connector.Outcome, al
 	case err != nil:
 		*outcome = connector.InvalidAck(err, body)
 	case c.takeSecondAck(ack, body):
-	case mismatch && named:
+	case mismatch && hasControlID:
 		*outcome = connector.Mismatch(r.controlID, ack)
 	case mismatch && !alone && ack.Code.Accepted():
-		c.unnamed = true
+		c.omitsControlID = true
 		*outcome = connector.Mismatch(r.controlID, ack)
 	case ack.Code == hl7.CA && r.query && r.applicationAck != "NE": // the response is still to come
 	default:
-		c.unnamed = c.unnamed || mismatch && alone
+		c.omitsControlID = c.omitsControlID || (mismatch && alone)
 		*outcome = connector.JudgeAck(ack, body)
 		if ack.Code == hl7.CA && !r.query {
 			c.expectSecondAck(r, ack.ControlID, outcome)

@@ -64,7 +64,8 @@ func (c *outbound) takeSecondAck(ack hl7.Acknowledgement, raw []byte) bool {
 	outcome := connector.JudgeAck(ack, raw)
 	if outcome.Status != connector.Delivered {
 		// Later messages have left, so even an AR cannot be tried again in its place.
-		outcome.Status, outcome.Text = connector.Rejected, "after its CA, "+outcome.Text
+		outcome.Status = connector.Rejected
+		outcome.Text = "after its CA, " + outcome.Text
 	}
 	c.conclude(&c.expected[i], outcome)
 	c.expected = slices.Delete(c.expected, i, i+1)
@@ -92,8 +93,8 @@ func (c *outbound) committed() {
 	c.expire(false)
 }
 
-// expire lets the CA stand where no second ACK came in time, or with all wherever none has come. It returns the time
-// left for the oldest that is still awaited, or 0 if there is none.
+// expire makes the CA final for each delivery whose second ACK is overdue or, if all is set, is still awaited. It
+// returns the time left for the oldest that is still awaited, or 0 if there is none.
 func (c *outbound) expire(all bool) time.Duration {
 	for i := range c.expected {
 		e := &c.expected[i]

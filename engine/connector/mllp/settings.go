@@ -33,7 +33,8 @@ func readSource(v config.Value) connector.SourceSettings {
 	for _, key := range config.EndpointKeys("maxConnections") {
 		b.Get(key).Refuse("remove it; the sender's host, port and tls go under connect", "is for a source that listens")
 	}
-	s.Listener, s.Connect = connector.ReadExchange(b), new(connect.Block(config.EndpointKeys()...).Dial())
+	s.Listener = connector.ReadExchange(b)
+	s.Connect = new(connect.Block(config.EndpointKeys()...).Dial())
 	return s
 }
 

@@ -69,7 +69,10 @@ func (s *Source) Run(ctx context.Context) error {
 	defer drop()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	defer context.AfterFunc(s.open, func() { drop(); stop() })()
+	defer context.AfterFunc(s.open, func() {
+		drop()
+		stop()
+	})()
 	serve := func(conn net.Conn) { (&inbound{Source: s, conn: conn, ctx: ctx, work: work}).serve() }
 	if s.port == nil {
 		s.keepConnected(ctx, serve)
@@ -81,7 +84,7 @@ func (s *Source) Run(ctx context.Context) error {
 	for {
 		conn, err := s.port.Accept()
 		if err != nil {
-			return nil // it was closed: the port rides out every other error
+			return nil // it was closed: the port retries every other error itself
 		}
 		connections.Go(func() { serve(conn) })
 	}

@@ -34,8 +34,8 @@ func (c codec) Scan(s *format.Scanner) {
 type splitter struct {
 	codec
 	from      rune // the file's delimiter
-	decoded   bool // from the channel's charset
-	endsInCR  bool // its lines do, as a Mac's spreadsheets once wrote them
+	decoded   bool // it is being decoded from the channel's charset
+	endsInCR  bool // its lines end in CR alone, as older spreadsheets on a Mac write them
 	spaced    bool // a blank follows each delimiter, as people type it
 	linesRead int
 }
@@ -61,8 +61,8 @@ func (f *splitter) begin(s *format.Scanner) error {
 	text = text[:min(len(text), enough)]
 	first, rest := firstLine(text)
 	f.endsInCR = len(text)-len(rest) == len(first)+1 && text[len(first)] == '\r'
-	named, hasLine := strings.CutPrefix(strings.Trim(string(first), `"`), "sep=")
-	if hasLine && named != "" && checkDelimiter(named) == nil {
+	named, hasSepLine := strings.CutPrefix(strings.Trim(string(first), `"`), "sep=")
+	if hasSepLine && named != "" && checkDelimiter(named) == nil {
 		f.from, f.linesRead = delimiterNamed(named), 1
 		s.Skip(len(text) - len(rest))
 		return nil
@@ -125,10 +125,11 @@ type pass struct {
 
 	columns []string // as the file has them; "" for one with no name
 	header  []byte   // the line that each message starts with
-	names   int
+	names   int      // how many columns have a name
 	rows    int
-	// Of the rows that are not ASCII: whether any was, and any was not, also UTF-8 before it was decoded.
-	likeUTF8, unlikeUTF8 bool
+	// A file whose cells outside ASCII were all valid UTF-8 before they were decoded has the wrong charset.
+	likeUTF8   bool // such cells have been met, and all were valid UTF-8
+	unlikeUTF8 bool // one of them was not
 }
 
 func (f splitter) scan(s *format.Scanner, emit bool) {
@@ -262,7 +263,7 @@ func (p *pass) namedCells(cells []string) ([]string, error) {
 func (p *pass) emit(cells []string) {
 	message := p.appendLine(append(make([]byte, 0, len(p.header)+16*len(cells)), p.header...), cells)
 	if p.charset != nil {
-		// What the charset cannot hold, or would be mistaken for UTF-8 in, stays UTF-8.
+		// A row stays UTF-8 if the charset cannot hold it, or if its encoded bytes would be mistaken for UTF-8.
 		if encoded, err := p.charset.NewEncoder().Bytes(message); err == nil && !utf8.Valid(encoded) {
 			message = encoded
 		}

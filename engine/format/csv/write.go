@@ -75,7 +75,8 @@ func (c codec) FromData(data []byte, source format.Message) ([]byte, error) {
 		if value.Type == gjson.String || value.Type == gjson.Null {
 			cell = value.Str
 		}
-		names, cells = append(names, name.Str), append(cells, cell)
+		names = append(names, name.Str)
+		cells = append(cells, cell)
 	}
 	if len(names) == 0 {
 		return nil, errors.New("an object with no keys, which is no row")

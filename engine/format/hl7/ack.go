@@ -89,8 +89,8 @@ func (m *Message) Ack(code Code, reason string) []byte {
 		out = append(out, "+0000"...)
 	}
 	out = append(out, m.field, m.field, 'A', 'C', 'K')
-	trigger, structured := piece(m.headerField(9), m.component, 1), m.versionAtLeast("2.3.1")
-	structured = structured && m.component != unused
+	trigger := piece(m.headerField(9), m.component, 1)
+	structured := m.versionAtLeast("2.3.1") && m.component != unused
 	if len(trigger) > 0 || structured {
 		out = append(out, m.component)
 		echo(trigger, "")

@@ -39,7 +39,7 @@ func (b *batch) Add(body []byte) ([]byte, error) {
 		for n := 2; n <= 6; n++ {
 			head = append(append(head, m.field), m.headerField(n)...)
 		}
-		head = b.now.AppendFormat(append(head, m.field), "20060102150405-0700")
+		head = b.now.AppendFormat(append(head, m.field), timestampLayout)
 		head = append(head, '\r')
 	}
 	return append(m.charset.toWire(head), body...), nil

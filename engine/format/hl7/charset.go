@@ -13,7 +13,8 @@ import (
 	"ebb/engine/format"
 )
 
-// charset is how a message's text is held as bytes.
+// charset is a message's character set. In memory a message has "held" bytes, which are those on the wire unless
+// the set is multibyte: see mask.
 type charset struct {
 	name     string
 	encoding encoding.Encoding // nil for UTF-8
@@ -88,8 +89,8 @@ func namedCharset(name string) (*charset, error) {
 	return nil, fmt.Errorf("charset %.40q is not supported; use a name such as UTF-8, 8859/1 or windows-1252", name)
 }
 
-// CheckCharset returns an error unless name can be a channel's charset.
-func CheckCharset(name string) error {
+// checkCharset returns an error unless name can be a channel's charset.
+func checkCharset(name string) error {
 	if name == "" {
 		return nil
 	}

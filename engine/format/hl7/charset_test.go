@@ -70,14 +70,14 @@ func TestWhatCannotBeEncodedIsRefused(t *testing.T) {
 	wantError(t, err, "ASCII")
 }
 
-func TestCheckCharset(t *testing.T) {
+func TestcheckCharset(t *testing.T) {
 	for name, c := range charsets {
 		if c == nil {
 			t.Errorf("%s has no encoding", name)
 		}
 	}
-	must(t, CheckCharset("latin1"))
+	must(t, checkCharset("latin1"))
 	for _, name := range []string{"UTF-16", "IBM037", "klingon"} {
-		wantError(t, CheckCharset(name), "not supported")
+		wantError(t, checkCharset(name), "not supported")
 	}
 }

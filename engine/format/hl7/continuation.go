@@ -22,7 +22,8 @@ func (s *Segment) extend(add, end []byte) {
 	}
 	marker := append(bytes.Clone(s.end), add[:len("ADD|")]...)
 	s.continuations = append(s.continuations, continuation{len(s.text), marker})
-	s.text, s.end = append(s.text, add[len("ADD|"):]...), end
+	s.text = append(s.text, add[len("ADD|"):]...)
+	s.end = end
 }
 
 // appendTo adds the segment to out, broken where it came broken, without its line end.

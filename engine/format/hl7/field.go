@@ -71,7 +71,7 @@ func parseJoin(path string) (join, error) {
 		if err != nil {
 			return nil, err
 		}
-		if p.Segment == "MSH" && p.Field <= 2 {
+		if p.namesDelimiters() {
 			return nil, fmt.Errorf("path %q names the delimiters, which are no value", path)
 		}
 		j = append(j, p)

@@ -20,7 +20,7 @@ var Format = format.Format{
 		Name:        "charset",
 		Description: "The character set of a message whose MSH-18 names none.",
 		Hint:        "use a name such as UTF-8, 8859/1 or windows-1252",
-		Check:       CheckCharset,
+		Check:       checkCharset,
 	}},
 	Functions: map[string]format.Function{"parse": parseText, "create": create},
 	NewCodec:  func(o format.Options) format.Codec { return codec{charset: o.Values["charset"], zone: o.Zone} },

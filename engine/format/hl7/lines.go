@@ -118,7 +118,7 @@ func (s *syntax) startsSegment(text []byte) bool {
 	if len(text) < 4 || text[3] != s.field {
 		return false
 	}
-	return standardSegments[string(text[:3])] || text[0] == 'Z' && isSegmentName(string(text[:3]))
+	return standardSegments[string(text[:3])] || (text[0] == 'Z' && isSegmentName(string(text[:3])))
 }
 
 func (s *syntax) isNamed(segment []byte, name string) bool {

@@ -26,7 +26,8 @@ func (c *charset) mask(wire []byte) []byte {
 		wire = wire[len(line):]
 		for len(line) > 0 {
 			if !c.stateful && line[0] < utf8.RuneSelf {
-				held, line = append(held, line[0]), line[1:]
+				held = append(held, line[0])
+				line = line[1:]
 				continue
 			}
 			// The decoder is offered one more byte at a time, so that it shows where each character ends.
@@ -40,7 +41,8 @@ func (c *charset) mask(wire []byte) []byte {
 		}
 		decoder.Reset() // no shift outlasts its segment
 		if len(wire) > 0 {
-			held, wire = append(held, wire[0]), wire[1:]
+			held = append(held, wire[0])
+			wire = wire[1:]
 		}
 	}
 	return held

@@ -109,7 +109,7 @@ func (r *pathReader) inSegment(p *Path) {
 }
 
 func (r *pathReader) position() int {
-	if r.rest == "" || r.rest[0] != '.' && r.rest[0] != '-' {
+	if r.rest == "" || (r.rest[0] != '.' && r.rest[0] != '-') {
 		return 0
 	}
 	r.rest = r.rest[1:]

@@ -17,7 +17,7 @@ type readSet struct{ hashes map[uint64]bool }
 var readSeed = maphash.MakeSeed()
 
 func (m *Message) noteRead(held []byte) {
-	if m.reads == nil || !m.spansParts(held) && bytes.IndexByte(held, m.escape) < 0 {
+	if m.reads == nil || (!m.spansParts(held) && bytes.IndexByte(held, m.escape) < 0) {
 		return
 	}
 	if m.reads.hashes == nil {
@@ -89,7 +89,8 @@ func (m *Message) encodeEdit(old []byte, value string) ([]byte, error) {
 		return nil, err
 	}
 	all := m.tokens(old)
-	tokens, start, end := all, 0, len(old)
+	tokens := all
+	start, end := 0, len(old)
 	for len(tokens) > 0 && strings.HasPrefix(value, tokens[0].text) {
 		value = value[len(tokens[0].text):]
 		start += len(tokens[0].held)
@@ -153,7 +154,7 @@ func (m *Message) encodeWith(spellings map[string][][]byte, value string) ([]byt
 	return append(out, plain...), err
 }
 
-// nextSpelling takes the spellings of text in order, and keeps to the last.
+// nextSpelling returns the spellings of text in order, and then repeats the last.
 func nextSpelling(spellings map[string][][]byte, text string) (held []byte, known bool) {
 	list := spellings[text]
 	if len(list) == 0 {
@@ -233,7 +234,7 @@ func (m *Message) checkDecoded(text string) error {
 func (m *Message) Undecodable() error {
 	genuine, _ := m.charset.hold([]byte(replacement))
 	read := strings.Count(m.value(m.body), replacement)
-	if read == 0 || len(genuine) > 0 && read == bytes.Count(m.body, genuine) {
+	if read == 0 || (len(genuine) > 0 && read == bytes.Count(m.body, genuine)) {
 		return nil
 	}
 	return errors.New("the message has bytes that are not " + m.charset.name + ", and the text that was read has lost them; " +

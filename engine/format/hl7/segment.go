@@ -51,6 +51,7 @@ func (m *Message) segments() *list {
 	return m.list
 }
 
+// named returns the segments called name in order, or all of them for "". The caller must not modify the list.
 func (m *Message) named(name string) []*Segment {
 	l := m.segments()
 	named, known := l.byName[name]
@@ -83,23 +84,7 @@ func (m *Message) join() []byte {
 	return out
 }
 
-// Segments returns the segments called name in order, or all of them for "".
-func (m *Message) Segments(name string) []*Segment { return slices.Clone(m.named(name)) }
-
-// Count returns how many segments are called name.
-func (m *Message) Count(name string) int { return len(m.named(name)) }
-
-// AddSegment adds text, one segment in the message's delimiters. It goes after
-// the segment that after names ("OBX[2]", or "OBX" for the last of them), or at
-// the end if after is empty.
-func (m *Message) AddSegment(text, after string) (*Segment, error) {
-	previous, err := m.segmentBefore(after)
-	if err != nil {
-		return nil, err
-	}
-	return previous.AddAfter(text)
-}
-
+// segmentBefore returns the segment that after names: "OBX[2]", "OBX" for the last of them, or "" for the last of all.
 func (m *Message) segmentBefore(after string) (*Segment, error) {
 	if after == "" {
 		return m.segments().last, nil

@@ -280,8 +280,8 @@ func embeddedHeader(text []byte) int {
 	}
 }
 
-// isWholeHeader reports whether text starts like MSH|^~\&|, with three to five delimiters that all differ. Data does
-// not, though MSH is also the name of a coding system.
+// isWholeHeader reports whether text starts like MSH|^~\&|, with three to five delimiters that all differ. The letters
+// alone are not enough, since MSH also appears in data as the name of a coding system.
 func isWholeHeader(text []byte) bool {
 	if len(text) < 8 || !isDelimiter(text[3]) {
 		return false

@@ -56,7 +56,12 @@ func readSyntax(body []byte) (s syntax, header []byte) {
 		}
 		d[i+1] = c
 	}
-	s.field, s.component, s.repetition, s.escape, s.subcomponent, s.truncation = d[0], d[1], d[2], d[3], d[4], d[5]
+	s.field = d[0]
+	s.component = d[1]
+	s.repetition = d[2]
+	s.escape = d[3]
+	s.subcomponent = d[4]
+	s.truncation = d[5]
 	return s, header
 }
 
@@ -109,9 +114,11 @@ func (s *syntax) unescape(text []byte) []byte {
 		if decoded, ok := s.appendEscaped(out, name); ok {
 			out, text = decoded, after
 		} else if s.spansParts(name) {
-			out, text = append(out, s.escape), rest
+			out = append(out, s.escape)
+			text = rest
 		} else {
-			out, text = append(out, text[len(before):len(text)-len(after)]...), after
+			out = append(out, text[len(before):len(text)-len(after)]...)
+			text = after
 		}
 	}
 }
@@ -160,7 +167,8 @@ func (s *syntax) escaped(value []byte) ([]byte, error) {
 		} else {
 			out = append(out, escapeLetters[bytes.IndexByte(delimiters[:], c)])
 		}
-		out, done = append(out, s.escape), i+1
+		out = append(out, s.escape)
+		done = i + 1
 	}
 	if out == nil {
 		return value, nil

@@ -81,7 +81,7 @@ func (m *Message) Repetitions(p Path) iter.Seq[Repetition] {
 }
 
 func (m *Message) eachRepetition(p Path, yield func(Repetition) bool) {
-	p.Component, p.Subcomponent = 0, 0
+	p = wholeField(p)
 	visit := func(segment []byte) bool {
 		for text := range bytes.SplitSeq(m.cut(segment, p), []byte{m.repetition}) {
 			if !yield(Repetition{m, text}) {

@@ -103,7 +103,7 @@ func syntaxError(record []byte, offset int) error {
 	if line := bytes.Count(before, []byte("\n")); line > 0 {
 		place += fmt.Sprintf(", on its line %d", line+1)
 	}
-	cause := decoration(from)
+	cause := commentOrFence(from)
 	closes := from[0] == ']' || from[0] == '}'
 	switch {
 	case closes && bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")):
@@ -116,8 +116,8 @@ func syntaxError(record []byte, offset int) error {
 	return fmt.Errorf("%s: %w", place, cause)
 }
 
-// decoration returns an error if text starts with what people put around JSON.
-func decoration(text []byte) error {
+// commentOrFence returns an error if text starts with a comment or a code fence.
+func commentOrFence(text []byte) error {
 	switch {
 	case bytes.HasPrefix(text, []byte("//")), bytes.HasPrefix(text, []byte("/*")):
 		return errComment

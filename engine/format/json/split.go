@@ -49,7 +49,7 @@ func (j *splitter) next() (byte, bool) {
 		case c == format.BOM[0] && bytes.HasPrefix(j.Peek(len(format.BOM)), []byte(format.BOM)):
 			j.Skip(len(format.BOM))
 		case c == '/' || c == '`':
-			if !j.skipDecoration() {
+			if !j.skipCommentOrFence() {
 				return c, true
 			}
 		default:
@@ -61,10 +61,10 @@ func (j *splitter) next() (byte, bool) {
 
 func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\r' || c == '\t' }
 
-// skipDecoration refuses a comment or a code fence that lies between records, and reports whether there was one.
-func (j *splitter) skipDecoration() bool {
+// skipCommentOrFence refuses a comment or a code fence that lies between records, and reports whether there was one.
+func (j *splitter) skipCommentOrFence() bool {
 	text, end := j.Peek(3), []byte("\n")
-	cause := decoration(text)
+	cause := commentOrFence(text)
 	if cause == nil {
 		return false
 	}
@@ -185,6 +185,6 @@ func (b *boundary) endsBefore(c byte) bool {
 		return b.bare || b.inString // no string holds a line end, so this line was cut short
 	}
 	// A line that opens an object where none can go is the next record of NDJSON.
-	valueMayFollow := b.significant == ':' || b.significant == '[' || b.significant == ',' && b.depth != 1
+	valueMayFollow := b.significant == ':' || b.significant == '[' || (b.significant == ',' && b.depth != 1)
 	return c == '{' && b.previous == '\n' && !valueMayFollow
 }

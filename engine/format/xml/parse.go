@@ -13,8 +13,6 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/htmlindex"
-	"golang.org/x/text/encoding/ianaindex"
 
 	"ebb/engine/format"
 )
@@ -65,10 +63,7 @@ func declaredCharset(text []byte) (encoding.Encoding, error) {
 	if name == "" || strings.HasPrefix(name, "UTF") || bytes.HasPrefix(text, []byte(format.BOM)) {
 		return nil, nil
 	}
-	if charset, err := ianaindex.IANA.Encoding(name); err == nil && charset != nil {
-		return charset, nil
-	}
-	if charset, err := htmlindex.Get(name); err == nil && charset != encoding.Replacement {
+	if charset := format.FindCharset(name); charset != nil && charset != encoding.Replacement {
 		return charset, nil
 	}
 	return nil, errors.New("the XML declares an encoding that is not supported; save or send it as UTF-8")

@@ -39,17 +39,17 @@ var nodeClass = &format.Class{
 func pathOf(c call) string { return c.Text(0, "an XPath") }
 
 func get(n *Node, c call) (value, error) {
-	places, text, err := n.evaluate(pathOf(c))
-	if len(places) > 0 {
-		text = places[0].Value()
+	matches, text, err := n.evaluate(pathOf(c))
+	if len(matches) > 0 {
+		text = matches[0].Value()
 	}
 	return text, err
 }
 
 func selectElements(n *Node, c call) (value, error) {
-	places, _, err := n.evaluate(pathOf(c))
+	matches, _, err := n.evaluate(pathOf(c))
 	var elements []format.Object
-	for _, p := range places {
+	for _, p := range matches {
 		if p.attribute != nil || p.node.kind != elementNode {
 			return nil, &format.UsageError{Text: "select gives elements; use getAll for attributes and text"}
 		}
@@ -70,14 +70,14 @@ func setField(n *Node, c call) (value, error) {
 	if !c.IsNull(1) {
 		text = c.Text(1, "a string, a number or null")
 	}
-	places, _, err := n.evaluate(path)
-	if err == nil && len(places) == 0 && text != "" {
-		places, err = n.create(path)
+	matches, _, err := n.evaluate(path)
+	if err == nil && len(matches) == 0 && text != "" {
+		matches, err = n.create(path)
 	}
 	if err != nil {
 		return nil, err
 	}
-	for _, p := range places {
+	for _, p := range matches {
 		if err := p.set(text); err != nil {
 			return nil, fmt.Errorf("cannot set %s: %w", path, err)
 		}
@@ -85,7 +85,7 @@ func setField(n *Node, c call) (value, error) {
 	return n, nil
 }
 
-func (p *place) set(text string) error {
+func (p *cursor) set(text string) error {
 	switch {
 	case p.attribute != nil:
 		if i := p.node.attribute(p.attribute.Name); i < 0 || p.node.attributes[i].Value != text {
@@ -99,7 +99,7 @@ func (p *place) set(text string) error {
 }
 
 // create adds the elements and the attribute that the plain names at the end of a path ask for.
-func (n *Node) create(path string) ([]place, error) {
+func (n *Node) create(path string) ([]cursor, error) {
 	parentPath, last := ".", path
 	if i := strings.LastIndexByte(path, '/'); i >= 0 {
 		parentPath, last = path[:i], path[i+1:]
@@ -113,7 +113,7 @@ func (n *Node) create(path string) ([]place, error) {
 	if err == nil && len(parents) == 0 {
 		parents, err = n.create(parentPath)
 	}
-	isNoElement := func(p place) bool { return p.attribute != nil || p.node.kind != elementNode }
+	isNoElement := func(p cursor) bool { return p.attribute != nil || p.node.kind != elementNode }
 	if err != nil || slices.ContainsFunc(parents, isNoElement) {
 		return nil, errMissing
 	}
@@ -142,8 +142,8 @@ func isPlainName(name string) bool {
 }
 
 func remove(n *Node, c call) (value, error) {
-	places, _, err := n.evaluate(pathOf(c))
-	for _, p := range places {
+	matches, _, err := n.evaluate(pathOf(c))
+	for _, p := range matches {
 		switch {
 		case p.attribute != nil:
 			p.node.removeAttribute(p.attribute.Name)

@@ -9,15 +9,15 @@ import (
 	"github.com/antchfx/xpath"
 )
 
-// place is a node or one of its attributes. It implements xpath.NodeNavigator.
-type place struct {
+// cursor is a node or one of its attributes. It implements xpath.NodeNavigator.
+type cursor struct {
 	node      *Node
 	attribute *xml.Attr
 	index     int // of the attribute
 }
 
-// evaluate returns the places that a path selects, or else its value as text.
-func (n *Node) evaluate(path string) (places []place, value string, err error) {
+// evaluate returns the nodes and attributes that a path selects, or else its value as text.
+func (n *Node) evaluate(path string) (matches []cursor, value string, err error) {
 	expression, err := xpath.CompileWithNS(path, n.prefixesFor(path))
 	if err != nil && strings.Contains(err.Error(), "prefix") {
 		return nil, "", errPath(path, "neither the document nor `namespaces` in channel.yaml declares its prefix")
@@ -27,13 +27,13 @@ func (n *Node) evaluate(path string) (places []place, value string, err error) {
 	}
 	defer func() {
 		if recover() != nil { // as the library does on an argument of the wrong type; its words may quote the document
-			places, err = nil, errPath(path, "a function has the wrong kind of argument")
+			matches, err = nil, errPath(path, "a function has the wrong kind of argument")
 		}
 	}()
-	switch result := expression.Evaluate(&place{node: n}).(type) {
+	switch result := expression.Evaluate(&cursor{node: n}).(type) {
 	case *xpath.NodeIterator:
 		for result.MoveNext() {
-			places = append(places, *result.Current().(*place))
+			matches = append(matches, *result.Current().(*cursor))
 		}
 	case float64:
 		value = strconv.FormatFloat(result, 'f', -1, 64)
@@ -42,17 +42,17 @@ func (n *Node) evaluate(path string) (places []place, value string, err error) {
 	case string:
 		value = result
 	}
-	return places, value, nil
+	return matches, value, nil
 }
 
 func (n *Node) values(path string) ([]string, error) {
-	places, value, err := n.evaluate(path)
+	matches, value, err := n.evaluate(path)
 	if value != "" {
 		return []string{value}, nil
 	}
-	values := make([]string, len(places))
-	for i := range places {
-		values[i] = places[i].Value()
+	values := make([]string, len(matches))
+	for i := range matches {
+		values[i] = matches[i].Value()
 	}
 	return values, err
 }
@@ -90,49 +90,49 @@ var nodeTypes = [...]xpath.NodeType{
 	documentNode: xpath.RootNode, elementNode: xpath.ElementNode, textNode: xpath.TextNode, commentNode: xpath.CommentNode,
 }
 
-func (p *place) NodeType() xpath.NodeType {
+func (p *cursor) NodeType() xpath.NodeType {
 	if p.attribute != nil {
 		return xpath.AttributeNode
 	}
 	return nodeTypes[p.node.kind]
 }
 
-func (p *place) name() xml.Name {
+func (p *cursor) name() xml.Name {
 	if p.attribute != nil {
 		return p.attribute.Name
 	}
 	return p.node.name
 }
 
-func (p *place) LocalName() string { return p.name().Local }
+func (p *cursor) LocalName() string { return p.name().Local }
 
 // Prefix is always empty, so that a name with no prefix in a path matches in any namespace.
-func (p *place) Prefix() string { return "" }
+func (p *cursor) Prefix() string { return "" }
 
-func (p *place) NamespaceURL() string {
+func (p *cursor) NamespaceURL() string {
 	if p.attribute != nil && p.attribute.Name.Space == "" {
 		return ""
 	}
 	return p.node.namespace(p.name().Space)
 }
 
-func (p *place) Value() string {
+func (p *cursor) Value() string {
 	if p.attribute != nil {
 		return p.attribute.Value
 	}
 	return p.node.value()
 }
 
-func (p *place) Copy() xpath.NodeNavigator { return new(*p) }
+func (p *cursor) Copy() xpath.NodeNavigator { return new(*p) }
 
-func (p *place) MoveTo(other xpath.NodeNavigator) bool {
-	*p = *other.(*place)
+func (p *cursor) MoveTo(other xpath.NodeNavigator) bool {
+	*p = *other.(*cursor)
 	return true
 }
 
-func (p *place) MoveToRoot() { *p = place{node: p.node.top()} }
+func (p *cursor) MoveToRoot() { *p = cursor{node: p.node.top()} }
 
-func (p *place) MoveToParent() bool {
+func (p *cursor) MoveToParent() bool {
 	switch {
 	case p.attribute != nil:
 		p.attribute = nil
@@ -144,7 +144,7 @@ func (p *place) MoveToParent() bool {
 	return true
 }
 
-func (p *place) MoveToNextAttribute() bool {
+func (p *cursor) MoveToNextAttribute() bool {
 	from := 0
 	if p.attribute != nil {
 		from = p.index + 1
@@ -158,11 +158,11 @@ func (p *place) MoveToNextAttribute() bool {
 	return false
 }
 
-func (p *place) MoveToChild() bool    { return p.move(p.node.first, following) }
-func (p *place) MoveToNext() bool     { return p.move(p.node.next, following) }
-func (p *place) MoveToPrevious() bool { return p.move(p.node.previous, preceding) }
+func (p *cursor) MoveToChild() bool    { return p.move(p.node.first, following) }
+func (p *cursor) MoveToNext() bool     { return p.move(p.node.next, following) }
+func (p *cursor) MoveToPrevious() bool { return p.move(p.node.previous, preceding) }
 
-func (p *place) MoveToFirst() bool {
+func (p *cursor) MoveToFirst() bool {
 	return p.node.previous != nil && p.move(p.node.parent.first, following)
 }
 
@@ -170,7 +170,7 @@ func following(n *Node) *Node { return n.next }
 func preceding(n *Node) *Node { return n.previous }
 
 // move goes to the first node that XPath sees, starting at to.
-func (p *place) move(to *Node, step func(*Node) *Node) bool {
+func (p *cursor) move(to *Node, step func(*Node) *Node) bool {
 	for to != nil && to.kind == otherNode {
 		to = step(to)
 	}
