@@ -12,7 +12,7 @@ type None struct{}
 // Its error reaches the client even after the first byte.
 type Stream func(w io.Writer) error
 
-// A ProgressFunc hears how far long work has come. A total of 0 is unknown.
+// A ProgressFunc is told how far long work has come. A total of 0 is unknown.
 type ProgressFunc func(label string, done, total int64)
 
 // A Role says which operations a caller may use.
@@ -51,7 +51,8 @@ func (c Caller) SeesChannel(channel string) bool {
 // Sees reports whether a message is open to the caller. One with no tenant is
 // closed to a caller who is kept to some tenants.
 func (c Caller) Sees(channel, tenant string) bool {
-	return c.SeesChannel(channel) && (len(c.Tenants) == 0 || tenant != "" && slices.Contains(c.Tenants, tenant))
+	seesTenant := len(c.Tenants) == 0 || (tenant != "" && slices.Contains(c.Tenants, tenant))
+	return seesTenant && c.SeesChannel(channel)
 }
 
 // A Denial stands for one or more requests that got 401 or 403.

@@ -41,7 +41,13 @@ func (s *Set) RaiseFor(code, channel, destination, message string) {
 		if s.standing == nil {
 			s.standing, s.raised = map[subject]Alarm{}, map[subject]Alarm{}
 		}
-		s.standing[key] = Alarm{Code: code, Channel: channel, Destination: destination, Message: message, Since: cmp.Or(old.Since, s.Now())}
+		s.standing[key] = Alarm{
+			Code:        code,
+			Channel:     channel,
+			Destination: destination,
+			Message:     message,
+			Since:       cmp.Or(old.Since, s.Now()),
+		}
 		s.raised[key] = s.standing[key]
 		s.Logger.Error("alarm", "code", code, "channel", channel, "cause", message)
 	}

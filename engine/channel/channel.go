@@ -42,7 +42,7 @@ type Channel struct {
 	closing atomic.Bool
 	// finishing is the workers that were last told to stop.
 	finishing atomic.Pointer[[]*deliver.Worker]
-	// open is source, for those who must not wait for control.
+	// open is a copy of the field source, for readers that must not wait for the lock control.
 	open atomic.Pointer[source]
 	// incomplete is set while a source or a destination cannot be opened.
 	incomplete atomic.Bool
@@ -51,11 +51,11 @@ type Channel struct {
 	control   sync.Mutex // guards the rest
 	source    *source
 	workers   map[string]*deliver.Worker
-	// lastPasses has, under Once, what tells each worker that nothing more will come.
+	// lastPasses is used under Once. Closing a worker's entry tells it that nothing more will come.
 	lastPasses map[string]chan struct{}
 }
 
-// wiring is the settings that only a reload changes. A command that runs no script loads none.
+// wiring is the settings, scripts and hooks that only a reload changes. A command that runs no script loads none.
 type wiring struct {
 	project  *config.Project
 	settings *config.Channel
@@ -112,14 +112,14 @@ func (c *Channel) Totals() Totals {
 func (c *Channel) Closed() string {
 	state := c.State()
 	queues := state == Paused && !c.outbox.PassesThrough() && !c.outbox.Replies()
-	answersLast := state != Paused && c.closing.Load()
-	if state == Running || queues || answersLast {
+	answersInFlight := state != Paused && c.closing.Load()
+	if state == Running || queues || answersInFlight {
 		return ""
 	}
 	return state
 }
 
-// SlowSource implements receive.Channel. ctx outlasts a stop by the source's grace, which is for work and not for waiting.
+// SlowSource implements receive.Channel. It watches for a stop itself, because ctx ends only a grace period after one.
 func (c *Channel) SlowSource(ctx context.Context, pause time.Duration) {
 	const step = 100 * time.Millisecond
 	r := c.set.run.Load()

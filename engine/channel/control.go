@@ -51,7 +51,7 @@ func (c *Channel) convergeOn(state string, r *run, bound connector.Source) error
 		}
 	}
 	wanted := settings.Source
-	if state != Running && state != Paused || r.Once && wanted != nil && !wanted.Polls {
+	if !wantsSource(state, wanted, r.Mode) {
 		wanted = nil
 	}
 
@@ -72,7 +72,7 @@ func (c *Channel) convergeOn(state string, r *run, bound connector.Source) error
 	}
 	// A source that cannot open holds back no delivery, unless it stops the engine from starting.
 	for _, d := range destinations {
-		if c.workers[d.Name] != nil || err != nil && !r.ready.Load() {
+		if c.workers[d.Name] != nil || (err != nil && !r.ready.Load()) {
 			continue
 		}
 		// The worker before it may have committed deliveries that their rows do not show yet.
@@ -84,6 +84,12 @@ func (c *Channel) convergeOn(state string, r *run, bound connector.Source) error
 		}
 	}
 	return err
+}
+
+// wantsSource reports whether a channel in a state has its source open. A run under Once opens only one that polls.
+func wantsSource(state string, s *config.Source, mode Mode) bool {
+	receives := state == Running || state == Paused
+	return receives && s != nil && (s.Polls || !mode.Once)
 }
 
 // bindAhead opens the source that a reload asks for while the old one still
@@ -99,7 +105,7 @@ func (c *Channel) bindAhead(wanted *config.Source) (connector.Source, error) {
 	return c.bind(*wanted, r)
 }
 
-func (c *Channel) stopWorkers(keep []config.Destination, halt, hurry bool) {
+func (c *Channel) stopWorkers(keep []config.Destination, halt, engineStopping bool) {
 	var stopping []*deliver.Worker
 	for name, w := range c.workers {
 		if slices.ContainsFunc(keep, func(d config.Destination) bool { return reflect.DeepEqual(d, w.Settings) }) {
@@ -109,7 +115,7 @@ func (c *Channel) stopWorkers(keep []config.Destination, halt, hurry bool) {
 		stopping = append(stopping, w)
 		if halt {
 			w.Halt()
-		} else if hurry {
+		} else if engineStopping {
 			defer time.AfterFunc(finishTimeout, w.Halt).Stop()
 		}
 		w.Finish()
@@ -130,9 +136,15 @@ func (c *Channel) interrupt() {
 }
 
 func (c *Channel) bind(settings config.Source, r *run) (connector.Source, error) {
+	p := c.set.Settings.Current().Project
 	return registry.OpenSource(settings, connector.SourceOptions{
-		Project: c.set.Settings.Current().Project, Format: c.Settings().MessageFormat(), MaxMessage: c.set.Settings.Current().Limits.MaxMessage,
-		Receiver: c.Inbox, Log: c.set.Logger.With("channel", c.Name), Alarm: c.alarm, DryRun: r.DryRun,
+		Project:    p,
+		Format:     c.Settings().MessageFormat(),
+		MaxMessage: p.Limits.MaxMessage,
+		Receiver:   c.Inbox,
+		Log:        c.set.Logger.With("channel", c.Name),
+		Alarm:      c.alarm,
+		DryRun:     r.DryRun,
 	})
 }
 
@@ -161,7 +173,7 @@ func (c *Channel) closeSource(halt bool) {
 	c.source = nil
 	c.open.Store(nil)
 	if !c.set.Ready() {
-		return // the engine is stopping, and nobody must be told that they have ended
+		return // the engine is stopping, and nobody must be told that the alarms have ended
 	}
 	for _, code := range connector.SourceAlarms {
 		c.set.Alarms.Withdraw(code, c.Name, "") // the next source raises those that still hold

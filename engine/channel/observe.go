@@ -51,14 +51,17 @@ func (s *Set) Retry() {
 	}
 }
 
-// Changed reports whether a reload would change what a running engine does. An edit that counts at once is no change.
+// Changed reports whether a reload would change what a running engine does. An edit that needs no reload is no change.
 func (c *Channel) Changed() bool {
 	if !c.set.Ready() {
 		return false
 	}
 	w, p := c.wiring.Load(), c.set.Settings.Current().Project
 	now := p.Channel(c.Name)
-	if now == nil || c.Observed() == NotStarted || !reflect.DeepEqual(reloadable(w.project, w.settings), reloadable(p, now)) {
+	if now == nil || c.Observed() == NotStarted {
+		return true
+	}
+	if !reflect.DeepEqual(reloadable(w.project, w.settings), reloadable(p, now)) {
 		return true
 	}
 	loaded := map[string]string{}
@@ -71,7 +74,7 @@ func (c *Channel) Changed() bool {
 	}
 	for path, hash := range loaded {
 		onDisk := map[string]string{}
-		if filepath.Ext(path) != ".csv" { // a lookup's table is watched
+		if filepath.Ext(path) != ".csv" { // a lookup's table is read again without a reload
 			project.HashFiles(p, []string{filepath.Join(p.Dir, path)}, onDisk)
 			if onDisk[path] != hash {
 				return true

@@ -88,7 +88,7 @@ func (s *Set) Drain(ctx context.Context) error {
 	for _, c := range channels {
 		drains[c.Name] = sync.OnceValue(func() error {
 			for _, ancestor := range p.Ancestors(c.Name) {
-				_ = drains[ancestor.Name]() // its own turn reports it
+				_ = drains[ancestor.Name]() // the ancestor's own goroutine reports the error
 			}
 			return c.drain(ctx)
 		})

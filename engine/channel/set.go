@@ -132,8 +132,8 @@ func (s *Set) Close() {
 	s.Deliverer.Lookups.Close()
 }
 
-// recordScripts loads every script in use, and audits those that changed. A wiring that is given
-// stands for its channel's, and is then the only one that has to load.
+// recordScripts loads every script in use, and audits those that changed. If instead is not nil, it
+// takes the place of its channel's wiring, and only its own failure to load is an error.
 func (s *Set) recordScripts(instead *wiring) error {
 	all, err := s.Hooks.Project.Hooks()
 	if err != nil {

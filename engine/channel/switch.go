@@ -16,7 +16,7 @@ import (
 	"ebb/eventlog/event"
 )
 
-var switches = map[ChannelAction]string{Pause: Paused, Resume: Running, Stop: Stopped, Halt: Halted}
+var stateAfter = map[ChannelAction]string{Pause: Paused, Resume: Running, Stop: Stopped, Halt: Halted}
 
 // Channel pauses, resumes, stops, halts or reloads a channel.
 func (s *Set) Channel(ctx context.Context, caller access.Caller, req ChannelRequest) (ChannelResult, error) {
@@ -37,11 +37,12 @@ func (s *Set) Channel(ctx context.Context, caller access.Caller, req ChannelRequ
 		return ChannelResult{}, s.Auditor.Refuse(auditlog.Entry(caller, action, c.Name, nil), fault.NoSuchChannel(c.Name))
 	}
 	if req.Destination != "" {
-		return c.switchDestination(auditlog.Entry(caller, action, c.Name, nil), req.Destination, switches[req.Action])
+		return c.switchDestination(auditlog.Entry(caller, action, c.Name, nil), req.Destination, stateAfter[req.Action])
 	}
-	result := ChannelResult{Name: c.Name, State: switches[req.Action], Previous: c.State()}
+	result := ChannelResult{Name: c.Name, State: stateAfter[req.Action], Previous: c.State()}
 	detail := audit.Detail{"from": audit.Text(result.Previous), "to": audit.Text(result.State)}
-	if err := s.Auditor.Record(auditlog.Entry(caller, action, c.Name, detail), &event.Switched{Channel: c.Name, State: result.State}); err != nil {
+	switched := &event.Switched{Channel: c.Name, State: result.State}
+	if err := s.Auditor.Record(auditlog.Entry(caller, action, c.Name, detail), switched); err != nil {
 		return result, err
 	}
 	c.closing.Store(req.Action == Stop && (result.Previous == Running || result.Previous == Paused))
@@ -59,7 +60,7 @@ func (s *Set) Channel(ctx context.Context, caller access.Caller, req ChannelRequ
 }
 
 // switchDestination pauses or resumes one queue. The caller holds switching.
-func (c *Channel) switchDestination(done audit.Entry, name, state string) (ChannelResult, error) {
+func (c *Channel) switchDestination(entry audit.Entry, name, state string) (ChannelResult, error) {
 	var known []string
 	for _, d := range c.Settings().Destinations {
 		known = append(known, d.Name)
@@ -71,7 +72,7 @@ func (c *Channel) switchDestination(done audit.Entry, name, state string) (Chann
 		}
 	}
 	if !slices.Contains(known, name) {
-		return ChannelResult{}, c.set.Auditor.Refuse(done, search.NoSuchDestination(name, known))
+		return ChannelResult{}, c.set.Auditor.Refuse(entry, search.NoSuchDestination(name, known))
 	}
 	result := ChannelResult{Name: c.Name, Destination: name, State: state, Previous: Running}
 	if c.outbox.Paused(name) {
@@ -80,8 +81,8 @@ func (c *Channel) switchDestination(done audit.Entry, name, state string) (Chann
 	if state == Running && c.State() != Running {
 		result.Held = "the channel is still " + c.State()
 	}
-	done.Detail = audit.Detail{"destination": audit.Text(name), "from": audit.Text(result.Previous), "to": audit.Text(state)}
-	if err := c.set.Auditor.Record(done, &event.Switched{Channel: c.Name, Destination: name, State: state}); err != nil {
+	entry.Detail = audit.Detail{"destination": audit.Text(name), "from": audit.Text(result.Previous), "to": audit.Text(state)}
+	if err := c.set.Auditor.Record(entry, &event.Switched{Channel: c.Name, Destination: name, State: state}); err != nil {
 		return result, err
 	}
 	c.outbox.SetPaused(name, state == Paused)
@@ -103,7 +104,8 @@ func (s *Set) ReloadChanged(ctx context.Context, caller access.Caller, _ access.
 			if gone != (s.Settings.Current().Channel(c.Name) == nil) {
 				continue
 			}
-			if reloaded, err := s.reload(ctx, auditlog.Entry(caller, audit.ChannelReload, c.Name, nil), c.Name); err != nil {
+			reloaded, err := s.reload(ctx, auditlog.Entry(caller, audit.ChannelReload, c.Name, nil), c.Name)
+			if err != nil {
 				result.Refused = append(result.Refused, ReloadRefusal{c.Name, fault.From(err).Code, fault.From(err).Message})
 			} else {
 				result.Channels = append(result.Channels, reloaded)
@@ -150,7 +152,7 @@ func (c *Channel) rewire(fresh *wiring) error {
 }
 
 // reload swaps a channel's files for those on disk, or keeps the old if the new do not load or start.
-func (s *Set) reload(ctx context.Context, done audit.Entry, name string) (ChannelResult, error) {
+func (s *Set) reload(ctx context.Context, entry audit.Entry, name string) (ChannelResult, error) {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	result := ChannelResult{Name: name, State: Removed}
@@ -163,27 +165,28 @@ func (s *Set) reload(ctx context.Context, done audit.Entry, name string) (Channe
 		err = fault.NoSuchChannel(name)
 	}
 	if err != nil {
-		return result, s.Auditor.Refuse(done, err)
+		return result, s.Auditor.Refuse(entry, err)
 	}
-	done.Channel = name
+	entry.Channel = name
 
 	c.switching.Lock()
 	defer c.switching.Unlock()
 	result.Previous = c.State()
 	if p.Channel(name) == nil {
-		return result, errors.Join(c.remove(ctx), s.Auditor.Record(done))
+		return result, errors.Join(c.remove(ctx), s.Auditor.Record(entry))
 	}
 	fresh := s.newWiring(p.Project, p.Channel(name))
 	if err := s.recordScripts(fresh); err != nil {
 		fresh.hooks.Close()
-		return result, s.Auditor.Refuse(done, err)
+		return result, s.Auditor.Refuse(entry, err)
 	}
 	if err := c.rewire(fresh); err != nil {
 		fresh.hooks.Close()
-		return result, s.Auditor.Refuse(done, fault.Errorf(fault.Refused, "reload-failed", "%v", err).WithHint("the channel goes on as it was"))
+		refusal := fault.Errorf(fault.Refused, "reload-failed", "%v", err).WithHint("the channel goes on as it was")
+		return result, s.Auditor.Refuse(entry, refusal)
 	}
 	result.State = result.Previous
-	return result, s.Auditor.Record(done)
+	return result, s.Auditor.Record(entry)
 }
 
 // remove stops a channel whose folder is gone. Its messages stay.

@@ -9,6 +9,7 @@ import (
 
 	"ebb/engine/config"
 	"ebb/engine/format"
+	"ebb/eventlog/wait"
 )
 
 // Source hands what arrives to a Receiver. It is open once made: its port is bound, or its folder exists.
@@ -35,9 +36,7 @@ const Grace = 10 * time.Second
 
 // Linger returns the context for work in flight, which ends Grace after ctx does.
 func Linger(ctx context.Context) (context.Context, context.CancelFunc) {
-	work, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(Grace, cancel) })
-	return work, func() { stop(); cancel() }
+	return wait.Linger(ctx, Grace)
 }
 
 // SourceOptions is what every kind of source is given.

@@ -14,10 +14,12 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"ebb/eventlog/wait"
 )
 
-// patience bounds each wait for the binary, so that a hang fails the test that caused it.
-const patience = 90 * time.Second
+// hangTimeout bounds each wait for the binary, so that a hang fails the test that caused it.
+const hangTimeout = 90 * time.Second
 
 // Binary is the real program, and the way to run it.
 type Binary struct {
@@ -75,7 +77,8 @@ func (b Binary) With(env ...string) Binary {
 func (b Binary) Command(ctx context.Context, dir string, args ...string) *exec.Cmd {
 	line := slices.Concat(b.Under, []string{b.Path}, args)
 	cmd := exec.CommandContext(ctx, line[0], line[1:]...)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), b.Env...)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), b.Env...)
 	return cmd
 }
 
@@ -149,7 +152,7 @@ var readyLine = regexp.MustCompile(`[\s="]ready\b`)
 // AwaitReady waits for the line `ready`, and reports false if the process ended without it.
 func (p *Process) AwaitReady() bool {
 	p.t.Helper()
-	for start := time.Now(); time.Since(start) < patience; time.Sleep(3 * time.Millisecond) {
+	for start := time.Now(); time.Since(start) < hangTimeout; time.Sleep(3 * time.Millisecond) {
 		ended := p.Ended()
 		if ready := readyLine.MatchString(p.Log.String()); ready || ended {
 			return ready
@@ -160,14 +163,7 @@ func (p *Process) AwaitReady() bool {
 }
 
 // Ended reports whether the process has ended.
-func (p *Process) Ended() bool {
-	select {
-	case <-p.Done:
-		return true
-	default:
-		return false
-	}
-}
+func (p *Process) Ended() bool { return wait.Closed(p.Done) }
 
 // Signal signals the process, unless it has ended.
 func (p *Process) Signal(signal syscall.Signal) {
@@ -196,7 +192,7 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.Done:
-	case <-time.After(patience):
+	case <-time.After(hangTimeout):
 		p.hung()
 	}
 	return p.cmd.ProcessState.ExitCode()

@@ -121,7 +121,8 @@ func (r *Remains) allKeys() []key {
 
 func (r *Remains) try(b blob, keys []key) {
 	const n = chacha20poly1305.NonceSizeX
-	id, plain := binary.BigEndian.AppendUint64(nil, b.id), make([]byte, 0, len(b.sealed))
+	id := binary.BigEndian.AppendUint64(nil, b.id)
+	plain := make([]byte, 0, len(b.sealed))
 	for _, k := range keys {
 		if b.part == packedPart && len(b.sealed) > 4096 && !startsPacked(k, b.sealed) {
 			continue

@@ -26,7 +26,8 @@ func offsets(data []byte, marker string) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for at := 0; ; at++ {
 			i := bytes.Index(data[at:], []byte(marker))
-			if at += i; i < 0 || !yield(at) {
+			at += i
+			if i < 0 || !yield(at) {
 				return
 			}
 		}
@@ -44,20 +45,28 @@ func carveKeys(files map[string][]byte, masters []*age.X25519Identity) map[keyPl
 				Wrapped []byte
 			}
 			file := data[at:]
-			if len(file) < headerSize || json.NewDecoder(bytes.NewReader(file[len(marker)+2:headerSize])).Decode(&header) != nil {
+			if len(file) < headerSize {
+				continue
+			}
+			if json.NewDecoder(bytes.NewReader(file[len(marker)+2:headerSize])).Decode(&header) != nil {
 				continue
 			}
 			gcm := Must(cipher.NewGCM(Must(aes.NewCipher(fileKey(header.Wrapped, masters)))))
 			rest, packed := bytes.CutPrefix(file[headerSize:], []byte("EBBPACK1"))
-			for i, n := 0, uint64(0); i < 2*slots && len(rest) >= keySize; i, n, rest = i+1, n+1, rest[keySize:] {
+			var n uint64 // the key's number in the file
+			for i := 0; i < 2*slots && len(rest) >= keySize; i++ {
 				// In a packed file each slot follows its index.
 				if packed && i%2 == 0 && len(rest) >= 2+keySize {
 					n, rest = 2*uint64(binary.BigEndian.Uint16(rest)), rest[2:]
 				}
-				plain, err := gcm.Open(nil, binary.BigEndian.AppendUint32(slices.Clone(rest[:8]), uint32(n)), rest[8:keySize], nil)
-				if place := (keyPlace{header.File*slots + n/2, n % 2}); err == nil && !slices.Contains(found[place], key(plain)) {
+				nonce := binary.BigEndian.AppendUint32(slices.Clone(rest[:8]), uint32(n))
+				plain, err := gcm.Open(nil, nonce, rest[8:keySize], nil)
+				place := keyPlace{header.File*slots + n/2, n % 2}
+				if err == nil && !slices.Contains(found[place], key(plain)) {
 					found[place] = append(found[place], key(plain))
 				}
+				n++
+				rest = rest[keySize:]
 			}
 		}
 	}
@@ -84,7 +93,14 @@ const (
 )
 
 // blobParts names the entries of an event that point at sealed bytes.
-var blobParts = map[string]blobPart{"R": rowPart, "F": contentPart, "E": contentPart, "A": contentPart, "P": packedPart, "Q": packedPart}
+var blobParts = map[string]blobPart{
+	"R": rowPart,
+	"F": contentPart,
+	"E": contentPart,
+	"A": contentPart,
+	"P": packedPart,
+	"Q": packedPart,
+}
 
 // blob is sealed bytes and the id that they are bound to. Its slot is set if its event names one.
 type blob struct {
@@ -121,7 +137,8 @@ func carveBlobs(files map[string][]byte) (blobs []blob) {
 		}
 		for _, b := range payloadBlobs(payload) {
 			if len(b.sealed) > 24 && !seen[[24]byte(b.sealed)] {
-				seen[[24]byte(b.sealed)], blobs = true, append(blobs, b)
+				seen[[24]byte(b.sealed)] = true
+				blobs = append(blobs, b)
 			}
 		}
 	}
@@ -135,7 +152,8 @@ func framed(data []byte, subject int) []byte {
 		return nil
 	}
 	frame := data[subject-before:]
-	length, at := binary.LittleEndian.Uint32(frame), before+int(binary.LittleEndian.Uint16(frame[before-2:]))
+	length := binary.LittleEndian.Uint32(frame)
+	at := before + int(binary.LittleEndian.Uint16(frame[before-2:]))
 	if length&hasHeaders != 0 && at+4 <= len(frame) {
 		at += 4 + int(binary.LittleEndian.Uint32(frame[at:]))
 	}
@@ -159,14 +177,16 @@ func payloadBlobs(payload []byte) (blobs []blob) {
 				walk(item, owner)
 			}
 		case map[any]any:
-			owner.id, owner.slot = cmp.Or(unsigned(value["i"]), owner.id), cmp.Or(unsigned(value["k"]), owner.slot)
+			owner.id = cmp.Or(unsigned(value["i"]), owner.id)
+			owner.slot = cmp.Or(unsigned(value["k"]), owner.slot)
 			if sealed, ok := value["s"].([]byte); ok {
 				blobs = append(blobs, blob{id: owner.slot, part: selectorPart, sealed: sealed})
 			}
 			for name, entry := range value {
 				text, _ := name.(string)
 				part, points := blobParts[text]
-				if from, size := unsigned(entry)>>32, unsigned(entry)&(1<<32-1); points && from+size <= uint64(end) {
+				from, size := unsigned(entry)>>32, unsigned(entry)&(1<<32-1)
+				if points && from+size <= uint64(end) {
 					blobs = append(blobs, blob{owner.id, owner.slot, part, payload[from:][:size]})
 				}
 				walk(entry, owner)

@@ -44,9 +44,10 @@ func (s *Sink) Received() []string {
 func (s *Sink) serve(peer *connectortest.Peer) {
 	for message, err := peer.Next(); err == nil; message, err = peer.Next() {
 		s.mu.Lock()
-		answer, code := s.answer, hl7.AA
+		answer := s.answer
 		s.received = append(s.received, message)
 		s.mu.Unlock()
+		code := hl7.AA
 		if answer != nil {
 			code = answer([]byte(message))
 		}

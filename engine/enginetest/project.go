@@ -74,7 +74,8 @@ func (p *Project) Write(name, text string) {
 	p.t.Helper()
 	p.writes++
 	at := time.Now().Add(-time.Minute + time.Duration(p.writes)*time.Millisecond)
-	path, partial := p.Path(name), filepath.Join(filepath.Dir(p.Path(name)), ".partial")
+	path := p.Path(name)
+	partial := filepath.Join(filepath.Dir(p.Path(name)), ".partial")
 	for _, step := range []func() error{
 		func() error { return os.MkdirAll(filepath.Dir(path), 0o755) },
 		func() error { return os.WriteFile(partial, []byte(text), 0o600) },
@@ -139,7 +140,8 @@ func (p *Project) StartWith(options engine.RunOptions) *Project {
 			}
 		}
 	case err := <-done:
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			p.t.Fatal(err)
 		}
 	}
@@ -189,7 +191,8 @@ func (p *Project) Alarms() map[string]string {
 
 // ADT is a made-up admission: control id C<n> in MSH-10, the tenant in MSH-4, the MRN in PID-3, and CANARY<n>X in PID-5.
 func ADT(n int, tenant, mrn string) string {
-	return fmt.Sprintf("MSH|^~\\&|ADT|%s|HUB|MAIN|20270102120000||ADT^A01|C%d|P|2.5.1\rPID|1||%s||CANARY%dX^TEST\r", tenant, n, mrn, n)
+	return fmt.Sprintf("MSH|^~\\&|ADT|%s|HUB|MAIN|20270102120000||ADT^A01|C%d|P|2.5.1\rPID|1||%s||CANARY%dX^TEST\r", tenant,
+		n, mrn, n)
 }
 
 // ADTFields is the part of a channel.yaml that reads an ADT.

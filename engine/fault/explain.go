@@ -33,7 +33,8 @@ func Explain(err error) error {
 			WithHint("put that key back under encryption.keys; `ebb rekey` says when it is no longer needed")
 	}
 	if errors.Is(err, event.ErrNewer) {
-		return Errorf(Refused, "store-newer", "%v", err).WithHint("use the release that wrote it, or a later one; nothing was changed")
+		return Errorf(Refused, "store-newer", "%v", err).
+			WithHint("use the release that wrote it, or a later one; nothing was changed")
 	}
 	if _, ok := errors.AsType[*eventlog.DamageError](err); ok {
 		return Errorf(Failed, "damaged", "%v", err).
@@ -47,11 +48,13 @@ func Explain(err error) error {
 
 func explainCluster(err error) error {
 	if _, ok := errors.AsType[*eventlog.SettingError](err); ok {
-		return Errorf(Config, "cluster-setting", "%v", err).WithHint("change it on the cluster; docs/cluster.md has a server config that is known to be good")
+		return Errorf(Config, "cluster-setting", "%v", err).
+			WithHint("change it on the cluster; docs/cluster.md has a server config that is known to be good")
 	}
 	switch {
 	case errors.Is(err, eventlog.ErrOtherLog):
-		return Errorf(Refused, "other-log", "%v", err).WithHint("nothing was changed; `ebb backup` and `ebb restore` move a store from one log to another")
+		return Errorf(Refused, "other-log", "%v", err).
+			WithHint("nothing was changed; `ebb backup` and `ebb restore` move a store from one log to another")
 	case errors.Is(err, eventlog.ErrActiveElsewhere):
 		return Errorf(Refused, "active-elsewhere", "%v", err).WithHint(useActiveNode)
 	case errors.Is(err, eventlog.ErrFull):

@@ -62,7 +62,8 @@ func (t *File) Send(ctx context.Context, lines [][]byte) (err error) {
 	return disk.Sync(filepath.Dir(t.path))
 }
 
-// appendLines completes a line that a crash tore, and keeps any other text apart.
+// appendLines adds lines after torn, the unfinished line that f ends in. If torn is the start of the first line, as
+// after a crash, that line is completed. Any other text keeps a line of its own.
 func appendLines(f *os.File, size int64, torn []byte, lines [][]byte) error {
 	// A power cut can leave a file longer than what reached it.
 	if written := bytes.TrimRight(torn, "\x00"); len(written) < len(torn) {
@@ -146,7 +147,8 @@ func (t *File) missing(ctx context.Context, f *os.File, size int64, lines [][]by
 			}
 			at += int64(len(line))
 			if bytes.Equal(bytes.TrimSpace(line), lines[found]) {
-				found, t.resume = found+1, at
+				found++
+				t.resume = at
 			}
 		}
 		if found > 0 || from == 0 {

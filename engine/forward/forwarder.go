@@ -12,10 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"ebb/eventlog/wait"
-
 	"ebb/eventlog/audit"
 	"ebb/eventlog/crash"
+	"ebb/eventlog/wait"
 )
 
 // A Source is the audit log, as sealed lines with no line end.
@@ -61,7 +60,7 @@ type Forwarder struct {
 	loaded    bool
 	saved     uint64
 	sent      uint64
-	unsettled []mark // batches above saved, oldest first
+	unsettled []batchEnd // batches above saved, oldest first
 	limit     int
 	failures  int
 
@@ -69,8 +68,8 @@ type Forwarder struct {
 	state State
 }
 
-// A mark is the end of a batch, and when it was sent.
-type mark struct {
+// A batchEnd is the last entry of a batch, and when the batch was sent.
+type batchEnd struct {
 	id uint64
 	at time.Time
 }
@@ -91,9 +90,8 @@ func New(name string, source Source, cursor Cursor, target Target, options Optio
 // Run forwards entries as they come, and retries without end, until ctx ends.
 func (f *Forwarder) Run(ctx context.Context) {
 	// A batch in flight gets a moment to finish, so that a clean stop repeats nothing.
-	work, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	work, cancel := wait.Linger(ctx, stopGrace)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })()
 
 	for ctx.Err() == nil {
 		more, err := f.step(work, f.options.Settle)
@@ -172,17 +170,18 @@ func (f *Forwarder) step(ctx context.Context, settle time.Duration) (more bool, 
 		return false, &Error{CodeSource, "cannot read the audit log: " + err.Error()}
 	}
 	if len(lines) > 0 {
-		err = f.send(ctx, bounded(lines))
+		err = f.send(ctx, withinBatchBytes(lines))
 	} else if f.failures > 0 && len(f.unsettled) == 0 {
-		f.advanced(f.saved) // the log can be read again, and nothing is owed
+		f.advanced(f.saved) // the log can be read again, and every entry has been sent
 	}
 	return len(lines) > 0, cmp.Or(err, f.save(ctx, settle))
 }
 
-func bounded(lines [][]byte) [][]byte {
+func withinBatchBytes(lines [][]byte) [][]byte {
 	size := 0
 	for i, line := range lines {
-		if size += len(line); size > batchBytes && i > 0 {
+		size += len(line)
+		if size > batchBytes && i > 0 {
 			return lines[:i]
 		}
 	}
@@ -193,7 +192,7 @@ func (f *Forwarder) send(ctx context.Context, lines [][]byte) error {
 	ctx, cancel := context.WithTimeout(ctx, f.options.Timeout)
 	defer cancel()
 	err := f.target.Send(ctx, lines)
-	if part, ok := errors.AsType[*partial](err); ok {
+	if part, ok := errors.AsType[*partialError](err); ok {
 		lines, err = lines[:part.sent], nil // the next batch starts at the line that failed
 	}
 	if err != nil {
@@ -207,7 +206,7 @@ func (f *Forwarder) send(ctx context.Context, lines [][]byte) error {
 	crash.At("forward.sent")
 	f.limit = min(f.limit+1, batchLines) // what was too large may have been one long entry
 	f.sent = audit.LineID(lines[len(lines)-1])
-	f.unsettled = append(f.unsettled, mark{f.sent, time.Now()})
+	f.unsettled = append(f.unsettled, batchEnd{f.sent, time.Now()})
 	return nil
 }
 

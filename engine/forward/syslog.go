@@ -15,6 +15,7 @@ import (
 
 	"ebb/engine/config"
 	"ebb/eventlog/audit"
+	"ebb/eventlog/wait"
 )
 
 // Facility 13 is "log audit".
@@ -96,7 +97,7 @@ func (s *Syslog) Send(ctx context.Context, lines [][]byte) error {
 	if err := s.check(); err != nil {
 		return err
 	}
-	s.peer.note(audit.LineID(lines[0]), len(frames))
+	s.peer.noteBatch(audit.LineID(lines[0]), len(frames))
 	err := s.peer.write(ctx, frames)
 	if err != nil {
 		s.Close()
@@ -117,7 +118,8 @@ func (s *Syslog) appendFrame(b []byte, e audit.Entry, line []byte) []byte {
 	if e.Outcome != audit.OK {
 		priority = priorityOther
 	}
-	header := fmt.Sprintf("<%d>1 %s %s ebb - %s - ", priority, e.At.Format(audit.TimeFormat), s.host, headerField(string(e.Action), 32))
+	header := fmt.Sprintf("<%d>1 %s %s ebb - %s - ", priority, e.At.Format(audit.TimeFormat), s.host,
+		headerField(string(e.Action), 32))
 	return fmt.Appendf(b, "%d %s%s", len(header)+len(line), header, line)
 }
 
@@ -159,13 +161,11 @@ func (s *Syslog) check() error {
 	if s.peer == nil {
 		return io.EOF
 	}
-	select {
-	case <-s.peer.gone:
-		defer s.Close()
-		return s.peer.err
-	default:
+	if !wait.Closed(s.peer.gone) {
 		return nil
 	}
+	defer s.Close()
+	return s.peer.err
 }
 
 // Close drops the connection. The next Send makes a new one.
@@ -187,7 +187,7 @@ func (s *Syslog) takeUnread() (first uint64) {
 	return first
 }
 
-func (p *peer) note(first uint64, size int) {
+func (p *peer) noteBatch(first uint64, size int) {
 	p.recent = append(p.recent, sentBatch{first, p.sent})
 	p.sent += size
 	for len(p.recent) > 1 && p.sent-p.recent[1].offset > peerBuffer {
@@ -197,9 +197,7 @@ func (p *peer) note(first uint64, size int) {
 
 // closeInOrder ends Ebb's side of the connection, and reports whether the peer ended its own with nothing unread.
 func (p *peer) closeInOrder() bool {
-	select {
-	case <-p.gone:
-	default:
+	if !wait.Closed(p.gone) {
 		_ = p.SetDeadline(time.Now().Add(closeTimeout)) // a failure of either shows in p.err
 		_ = p.Conn.(interface{ CloseWrite() error }).CloseWrite()
 		<-p.gone
@@ -208,19 +206,21 @@ func (p *peer) closeInOrder() bool {
 		return false
 	}
 	time.Sleep(resetDelay)
-	failure, err := p.ask(func(fd int) (int, error) { return syscall.GetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_ERROR) })
+	failure, err := p.socketValue(func(fd int) (int, error) {
+		return syscall.GetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_ERROR)
+	})
 	return failure == 0 && err == nil
 }
 
-// write waits out the send queue too: to a host that has vanished without a
-// word, a write succeeds and the connection looks good for minutes.
+// write also waits until the send queue is empty. If a host has gone without closing the connection, a write to it
+// succeeds, and the connection looks good for minutes.
 func (p *peer) write(ctx context.Context, frames []byte) error {
 	defer context.AfterFunc(ctx, func() { p.tcp.Close() })()
 	if _, err := p.Write(frames); err != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		if n, err := p.ask(sendQueue); err != nil || n == 0 {
+		if n, err := p.socketValue(sendQueue); err != nil || n == 0 {
 			return cmp.Or(ctx.Err(), err)
 		}
 		select {
@@ -231,8 +231,8 @@ func (p *peer) write(ctx context.Context, frames []byte) error {
 	}
 }
 
-// ask returns a figure that the system keeps of the connection.
-func (p *peer) ask(figure func(fd int) (int, error)) (n int, err error) {
+// socketValue returns a figure that the system keeps of the connection.
+func (p *peer) socketValue(figure func(fd int) (int, error)) (n int, err error) {
 	raw, err := p.tcp.SyscallConn()
 	if err != nil {
 		return 0, err

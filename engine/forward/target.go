@@ -61,21 +61,22 @@ func (each Each) Send(ctx context.Context, lines [][]byte) error {
 			err = each(ctx, line)
 		}
 		if err != nil && i > 0 {
-			return &partial{err, i}
-		} else if err != nil {
+			return &partialError{err, i}
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// partial is the failure of a Send that got some lines through.
-type partial struct {
+// partialError is the failure of a Send that got some lines through.
+type partialError struct {
 	error
 	sent int
 }
 
-func (p *partial) Unwrap() error { return p.error }
+func (p *partialError) Unwrap() error { return p.error }
 
 // Codes of failure.
 const (

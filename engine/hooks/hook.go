@@ -1,4 +1,4 @@
-// Package hooks owns the scripts and webhooks that hear of what the engine does.
+// Package hooks owns the scripts and webhooks that are told what the engine does.
 package hooks
 
 import (
@@ -20,9 +20,9 @@ import (
 // ShutdownTimeout bounds each thing that a stopping engine waits for outside the store.
 const ShutdownTimeout = 2 * time.Second
 
-// hookQueue is how many events may wait for one hook. Past that they are
-// dropped, since a hook never holds the engine up. Audit entries take another way.
-const hookQueue = 65536
+// maxWaiting is how many events may wait for one hook. Past that they are
+// dropped, since a hook never holds the engine up. Audit entries do not wait here: a forwarder sends them.
+const maxWaiting = 65536
 
 // Hook is a script or a webhook, with the events that wait for it.
 type Hook struct {
@@ -54,10 +54,8 @@ func load(p *config.Project, all []config.Hook, log *slog.Logger) (hooks []*Hook
 		h := &Hook{Settings: settings, Files: map[string]string{}, log: log.With("hook", settings.Name)}
 		if settings.Webhook != nil {
 			h.webhook, err = forward.NewWebhook(*settings.Webhook)
-		} else if h.script, err = script.LoadHook(settings.Module, settings.Options, script.HookContext{Dir: p.Dir, Channel: settings.Channel, Log: h.log, Zone: p.Zone}); err != nil {
-			err = project.ScriptError(p, settings.Module, err)
 		} else {
-			project.HashFiles(p, h.script.Files(), h.Files)
+			err = h.loadScript(p)
 		}
 		if err != nil {
 			return hooks, err
@@ -67,19 +65,29 @@ func load(p *config.Project, all []config.Hook, log *slog.Logger) (hooks []*Hook
 	return hooks, nil
 }
 
+func (h *Hook) loadScript(p *config.Project) (err error) {
+	hookContext := script.HookContext{Dir: p.Dir, Channel: h.Settings.Channel, Log: h.log, Zone: p.Zone}
+	h.script, err = script.LoadHook(h.Settings.Module, h.Settings.Options, hookContext)
+	if err != nil {
+		return project.ScriptError(p, h.Settings.Module, err)
+	}
+	project.HashFiles(p, h.script.Files(), h.Files)
+	return nil
+}
+
 // Wants reports whether the hook listens for a type of event.
 func (h *Hook) Wants(event string) bool {
 	return h.Settings.Wants(event) && (h.webhook != nil || h.script.HasOnEvent())
 }
 
-func (h *Hook) queue(n Event) {
+func (h *Hook) queue(e Event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if len(h.waiting) >= hookQueue {
+	if len(h.waiting) >= maxWaiting {
 		h.dropped++
 		return
 	}
-	h.waiting = append(h.waiting, n)
+	h.waiting = append(h.waiting, e)
 	if h.idle == nil {
 		h.idle = make(chan struct{})
 		go h.work()
@@ -89,7 +97,7 @@ func (h *Hook) queue(n Event) {
 func (h *Hook) work() {
 	for {
 		h.mu.Lock()
-		if h.dropped > 0 && len(h.waiting) < hookQueue/2 {
+		if h.dropped > 0 && len(h.waiting) < maxWaiting/2 {
 			h.log.Warn("hook-behind", "dropped", h.dropped)
 			h.dropped = 0
 		}
@@ -102,12 +110,12 @@ func (h *Hook) work() {
 			h.mu.Unlock()
 			return
 		}
-		n := h.waiting[0]
+		next := h.waiting[0]
 		h.waiting = h.waiting[1:]
 		h.mu.Unlock()
-		event, _ := json.Marshal(n) // cannot fail
+		event, _ := json.Marshal(next) // cannot fail
 		if err := h.send(context.Background(), event); err != nil {
-			h.log.Warn("hook-failed", "event", n.Type, "error", err)
+			h.log.Warn("hook-failed", "event", next.Type, "error", err)
 		}
 	}
 }
@@ -145,7 +153,8 @@ func (h *Hook) close() {
 	}
 	if h.closed.Swap(true) {
 		return
-	} else if h.webhook != nil {
+	}
+	if h.webhook != nil {
 		h.webhook.Close()
 	} else {
 		h.script.Close()

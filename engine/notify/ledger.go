@@ -33,14 +33,14 @@ type Notice struct {
 const (
 	// endAfter is how long an alarm must be gone before it has ended, since a reload clears some and raises them again.
 	endAfter = 1500 * time.Millisecond
-	// endAfterStart takes its place for an alarm that only a running engine knows, and that this run has yet to meet.
-	// It is longer than a destination's default timeout.
+	// endAfterStart replaces endAfter for an alarm that was raised before a restart, and not since. It is longer than
+	// a destination's default timeout, so that a failure which still holds has time to show again.
 	endAfterStart = 40 * time.Second
-	// maxUnsent bounds what waits for a target that is down. The oldest notices of alarms that have ended give way.
+	// maxUnsent bounds what waits for a target that is down. The oldest notices of alarms that have ended are dropped.
 	maxUnsent = 500
 )
 
-// ledger is what one target has been told, and has yet to be. It is stored as JSON.
+// ledger is the alarms that one target knows of, and the notices that it has yet to get. It is stored as JSON.
 type ledger struct {
 	Standing []standing `json:"standing"`
 	Unsent   []Notice   `json:"unsent"`
@@ -52,12 +52,12 @@ type standing struct {
 	// Derived is set if the alarm is worked out from the store.
 	Derived bool `json:"derived"`
 
-	met       bool // in this run
-	goneSince time.Time
+	seenThisRun bool
+	goneSince   time.Time
 }
 
-// sighting is the alarms at one time.
-type sighting struct {
+// snapshot is the alarms at one time.
+type snapshot struct {
 	at              time.Time
 	raised, derived []alarm.Alarm
 	// complete is false if the store could not be read, so that a derived alarm may be missing and still stand.
@@ -65,7 +65,7 @@ type sighting struct {
 }
 
 // update queues a notice for each alarm that is new or has ended, and reports whether there was any.
-func (l *ledger) update(seen sighting) (changed bool) {
+func (l *ledger) update(seen snapshot) (changed bool) {
 	for i := range l.Standing {
 		if s := &l.Standing[i]; s.goneSince.IsZero() {
 			s.goneSince = seen.at
@@ -76,18 +76,27 @@ func (l *ledger) update(seen sighting) (changed bool) {
 			return s.Code == a.Code && s.Channel == a.Channel && s.Destination == a.Destination
 		})
 		if at < 0 {
-			notice := Notice{ID: rand.Text(), Code: a.Code, Channel: a.Channel, Destination: a.Destination, Message: a.Message, Hint: a.Hint}
+			notice := Notice{
+				ID:          rand.Text(),
+				Code:        a.Code,
+				Channel:     a.Channel,
+				Destination: a.Destination,
+				Message:     a.Message,
+				Hint:        a.Hint,
+			}
 			l.queue(notice, Raised, seen.at)
-			at, changed = len(l.Standing), true
+			at = len(l.Standing)
+			changed = true
 			l.Standing = append(l.Standing, standing{Notice: notice, Derived: i >= len(seen.raised)})
 		}
-		l.Standing[at].met, l.Standing[at].goneSince = true, time.Time{}
+		l.Standing[at].seenThisRun, l.Standing[at].goneSince = true, time.Time{}
 	}
 	l.Standing = slices.DeleteFunc(l.Standing, func(s standing) bool {
 		if !s.endedBy(seen) {
 			return false
 		}
-		s.Hint, changed = "", true
+		s.Hint = ""
+		changed = true
 		l.queue(s.Notice, Ended, seen.at)
 		return true
 	})
@@ -95,11 +104,11 @@ func (l *ledger) update(seen sighting) (changed bool) {
 	return changed
 }
 
-func (s *standing) endedBy(seen sighting) bool {
+func (s *standing) endedBy(seen snapshot) bool {
 	switch gone := seen.at.Sub(s.goneSince); {
 	case s.goneSince.IsZero(), s.Derived && !seen.complete:
 		return false
-	case s.Derived || s.met:
+	case s.Derived || s.seenThisRun:
 		return gone >= endAfter
 	default:
 		return gone >= endAfterStart

@@ -38,7 +38,7 @@ func TestEachAlarmIsRaisedOnceAndEndsOnce(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		l.update(sighting{time.Unix(int64(step.second), 0), step.raised, step.derived, !step.unread})
+		l.update(snapshot{time.Unix(int64(step.second), 0), step.raised, step.derived, !step.unread})
 		var got []string
 		for _, n := range l.Unsent {
 			got = append(got, n.State+" "+n.Code)
@@ -54,7 +54,7 @@ func TestATargetThatIsLongDownStillHearsOfWhatStands(t *testing.T) {
 	var l ledger
 	lasting := []alarm.Alarm{{Code: "first"}, {Code: "disk-full"}}
 	for second := range int64(4000) {
-		seen := sighting{at: time.Unix(2*second, 0), derived: lasting, complete: true}
+		seen := snapshot{at: time.Unix(2*second, 0), derived: lasting, complete: true}
 		if second%3 == 1 {
 			seen.raised = []alarm.Alarm{{Code: "source-down"}}
 		}

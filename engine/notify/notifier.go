@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// lookEvery is how often the alarms are worked out, in a project that has a target.
-	lookEvery = time.Second
+	// checkEvery is how often the alarms are worked out, in a project that has a target.
+	checkEvery = time.Second
 	// notePrefix and a target's name make the name of the note that holds its ledger.
 	notePrefix = "notify/"
 	// shutdownTimeout is how long a notice in flight may take once the engine stops.
@@ -62,9 +62,9 @@ func (n *Notifier) Loop(ctx context.Context) {
 	for _, name := range stored {
 		n.open(ctx, strings.TrimPrefix(name, notePrefix))
 	}
-	for wait.Sleep(ctx, lookEvery) {
+	for wait.Sleep(ctx, checkEvery) {
 		n.follow(ctx, Section.Of(n.Settings.Current().Project))
-		n.look(ctx)
+		n.updateLedgers(ctx)
 	}
 	n.sending.Wait()
 	for _, q := range n.queues {
@@ -106,8 +106,8 @@ func (n *Notifier) follow(ctx context.Context, targets []Target) {
 	}
 }
 
-// look brings each ledger up to date with the alarms.
-func (n *Notifier) look(ctx context.Context) {
+// updateLedgers brings each ledger up to date with the alarms.
+func (n *Notifier) updateLedgers(ctx context.Context) {
 	failures := map[string]string{}
 	for name, q := range n.queues {
 		q.mu.Lock()
@@ -117,29 +117,29 @@ func (n *Notifier) look(ctx context.Context) {
 		q.mu.Unlock()
 	}
 	n.Alarms.Raise(alarm.NotifyFailing, "", strings.Join(slices.Sorted(maps.Values(failures)), "; "))
-	seen := sighting{at: time.Now(), raised: n.Alarms.TakeRaised()}
+	seen := snapshot{at: time.Now(), raised: n.Alarms.TakeRaised()}
 	if len(n.queues) == 0 {
 		return
 	}
 	seen.derived, seen.complete = n.Derived(ctx)
 	if ctx.Err() != nil {
-		return // a stop closes sources, and mends nothing
+		return // the alarms of sources that a stop has closed must not be reported as ended
 	}
-	// A target has no use for the news that it is down itself.
+	// If one target alone is failing, it is not told of the alarm about itself.
 	others := seen
 	others.raised = slices.DeleteFunc(slices.Clone(seen.raised), func(a alarm.Alarm) bool { return a.Code == alarm.NotifyFailing })
 	for name, q := range n.queues {
 		if len(failures) == 1 && failures[name] != "" {
-			q.see(others)
+			q.update(others)
 		} else {
-			q.see(seen)
+			q.update(seen)
 		}
 		n.save(q)
 		wait.Signal(q.due)
 	}
 }
 
-func (q *queue) see(seen sighting) {
+func (q *queue) update(seen snapshot) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.unsaved = q.ledger.update(seen) || q.unsaved
@@ -153,22 +153,25 @@ func (n *Notifier) save(q *queue) {
 		return
 	}
 	value, err := json.Marshal(&q.ledger)
-	q.unsaved = err != nil || n.Log.Commit(func(tx eventlog.Tx) error {
+	if err != nil {
+		return
+	}
+	err = n.Log.Commit(func(tx eventlog.Tx) error {
 		noted, err := projections.SealNote(tx, notePrefix+q.name, value)
 		if err == nil {
 			tx.Add(noted)
 		}
 		return err
-	}) != nil
+	})
+	q.unsaved = err != nil
 }
 
 // sendLoop sends a queue's notices in order, and tries each until it is taken.
 func (n *Notifier) sendLoop(ctx context.Context, q *queue) {
-	lasting, end := context.WithCancel(context.WithoutCancel(ctx))
-	defer end()
-	context.AfterFunc(ctx, func() { time.AfterFunc(shutdownTimeout, end) })
+	work, cancel := wait.Linger(ctx, shutdownTimeout)
+	defer cancel()
 	for failures := 0; ctx.Err() == nil; {
-		switch sent, err := q.sendNext(lasting); {
+		switch sent, err := q.sendNext(work); {
 		case err != nil:
 			failures++
 			n.Logger.Warn("notify-failed", "target", q.name, "attempts", failures, "error", err)
@@ -200,7 +203,8 @@ func (q *queue) sendNext(ctx context.Context) (sent bool, err error) {
 	defer q.mu.Unlock()
 	q.failure = err
 	if err == nil {
-		q.ledger.Unsent, q.unsaved = q.ledger.Unsent[1:], true
+		q.ledger.Unsent = q.ledger.Unsent[1:]
+		q.unsaved = true
 	}
 	return err == nil, err
 }

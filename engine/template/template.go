@@ -19,7 +19,8 @@ type Template struct {
 
 // Parse accepts any text.
 func Parse(text string) Template {
-	t, at := Template{texts: []string{""}}, 0
+	t := Template{texts: []string{""}}
+	at := 0
 	for _, match := range placeholder.FindAllStringIndex(text, -1) {
 		inner := text[match[0]+1 : match[1]-1]
 		t.texts[len(t.names)] += text[at:match[0]]
@@ -28,7 +29,8 @@ func Parse(text string) Template {
 			t.texts[len(t.names)] += inner
 			continue
 		}
-		t.names, t.texts = append(t.names, inner), append(t.texts, "")
+		t.names = append(t.names, inner)
+		t.texts = append(t.texts, "")
 	}
 	t.texts[len(t.names)] += text[at:]
 	return t
@@ -62,14 +64,16 @@ func (t Template) Fill(value func(name string) string, escape Escape) (string, e
 		}
 		escaped, ok := escape(plain)
 		if !ok {
-			return "", &Error{t.names[i], "has a value that cannot stand there, such as a line end, only dots, or a comma in an address"}
+			return "", &Error{
+				t.names[i], "has a value that cannot stand there, such as a line end, only dots, or a comma in an address",
+			}
 		}
 		out.WriteString(escaped)
 	}
 	return out.String(), nil
 }
 
-// URL escapes a value for a path or a query. "." and ".." are refused: a server reads them as steps, escaped or not.
+// URL escapes a value for a path or a query. "." and ".." are refused: a server reads them as folders, escaped or not.
 func URL(value string) (string, bool) {
 	return strings.ReplaceAll(url.QueryEscape(value), "+", "%20"), value != "." && value != ".."
 }

@@ -23,3 +23,13 @@ func Signal(c chan<- struct{}) {
 	default:
 	}
 }
+
+// Linger returns the context for work in flight, which ends grace after ctx does.
+func Linger(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	work, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return work, func() {
+		stop()
+		cancel()
+	}
+}
