@@ -143,6 +143,23 @@ func TestReloadDropsNoConnection(t *testing.T) {
 	opsSame(t, []any{opsListens(in), opsAck(r.dial(moved), opsADT(9))}, []any{false, hl7.AA})
 }
 
+func TestReloadGivesTheSourceTheFormatsNewSettings(t *testing.T) {
+	const settings = "format: csv\nsource: { http: { port: %d } }\ndelimiter: %q"
+	port := et.FreePort()
+	r := opsNew(t, "", settings, port, ",")
+	r.Start()
+	reload := func(delimiter string) {
+		r.SetChannel("adt", fmt.Sprintf(settings, port, delimiter))
+		r.do(channel.Reload)
+	}
+	opsHas(t, opsPost(port, "", "a;b\n1;2\n"), "400 ", "delimiter")
+	reload(";")
+	opsSame(t, opsPost(port, "", "a;b\n1;2\n"), `200 {"ids":[1]}`)
+	port = et.FreePort()
+	reload("|")
+	opsSame(t, opsPost(port, "", "a|b\n1|2\n"), `200 {"ids":[2]}`)
+}
+
 func TestReloadAddsAndRemovesAChannel(t *testing.T) {
 	r, in, sink := opsNew(t, "", "format: hl7"), et.FreePort(), et.NewSink(t, 0)
 	r.Start()

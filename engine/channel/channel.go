@@ -51,6 +51,8 @@ type Channel struct {
 	control   sync.Mutex // guards the rest
 	source    *source
 	workers   map[string]*deliver.Worker
+	// formatValues are the format's settings that source and workers were opened with.
+	formatValues map[string]string
 	// lastPasses is used under Once. Closing a worker's entry tells it that nothing more will come.
 	lastPasses map[string]chan struct{}
 }

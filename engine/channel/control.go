@@ -55,6 +55,14 @@ func (c *Channel) convergeOn(state string, r *run, bound connector.Source) error
 		wanted = nil
 	}
 
+	if !maps.Equal(c.formatValues, settings.FormatValues) {
+		// A source or a worker keeps the format that it was opened with.
+		c.stopWorkers(nil, state == Halted, r.stopping.Load())
+		if c.source != nil {
+			c.closeSource(state == Halted)
+		}
+		c.formatValues = settings.FormatValues
+	}
 	c.stopWorkers(destinations, state == Halted, r.stopping.Load())
 	if c.source != nil && (wanted == nil || wait.Closed(c.source.done) || !reflect.DeepEqual(c.source.settings, *wanted)) {
 		c.closeSource(state == Halted)
@@ -62,7 +70,7 @@ func (c *Channel) convergeOn(state string, r *run, bound connector.Source) error
 	var err error
 	if c.source == nil && wanted != nil {
 		if bound == nil {
-			bound, err = c.bind(*wanted, r)
+			bound, err = c.bind(settings, r)
 		}
 		if err == nil {
 			c.runSource(bound, *wanted, r)
@@ -95,14 +103,14 @@ func wantsSource(state string, s *config.Source, mode Mode) bool {
 // bindAhead opens the source that a reload asks for while the old one still
 // runs, so that a port which is taken costs no connection. It returns nil if
 // the source stays as it is, or needs the old one's port.
-func (c *Channel) bindAhead(wanted *config.Source) (connector.Source, error) {
+func (c *Channel) bindAhead(settings *config.Channel) (connector.Source, error) {
 	c.control.Lock()
 	defer c.control.Unlock()
-	r := c.set.run.Load()
+	r, wanted := c.set.run.Load(), settings.Source
 	if r == nil || c.source == nil || wanted == nil || wanted.Listens.Port == c.source.settings.Listens.Port {
 		return nil, nil
 	}
-	return c.bind(*wanted, r)
+	return c.bind(settings, r)
 }
 
 func (c *Channel) stopWorkers(keep []config.Destination, halt, engineStopping bool) {
@@ -135,11 +143,11 @@ func (c *Channel) interrupt() {
 	}
 }
 
-func (c *Channel) bind(settings config.Source, r *run) (connector.Source, error) {
+func (c *Channel) bind(settings *config.Channel, r *run) (connector.Source, error) {
 	p := c.set.Settings.Current().Project
-	return registry.OpenSource(settings, connector.SourceOptions{
+	return registry.OpenSource(*settings.Source, connector.SourceOptions{
 		Project:    p,
-		Format:     c.Settings().MessageFormat(),
+		Format:     settings.MessageFormat(),
 		MaxMessage: p.Limits.MaxMessage,
 		Receiver:   c.Inbox,
 		Log:        c.set.Logger.With("channel", c.Name),

@@ -136,7 +136,7 @@ func (c *Channel) apply(bound connector.Source) error {
 
 // rewire puts a wiring in force, or leaves the old one. The caller holds switching.
 func (c *Channel) rewire(fresh *wiring) error {
-	bound, err := c.bindAhead(fresh.settings.Source)
+	bound, err := c.bindAhead(fresh.settings)
 	if err != nil {
 		return err
 	}
