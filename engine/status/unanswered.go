@@ -55,7 +55,7 @@ func (s *report) unanswered(p *project.Settings, purges map[uint64]event.PurgeBe
 		if raised {
 			continue
 		}
-		unheard, err := eraser.Unheard(r.Store, e.Name)
+		unheard, err := r.whyUnheard(e.Name)
 		if err != nil {
 			return err
 		}
@@ -69,4 +69,18 @@ func (s *report) unanswered(p *project.Settings, purges map[uint64]event.PurgeBe
 		}
 	}
 	return nil
+}
+
+// whyUnheard says why an eraser has not heard of some hold or release, or is "".
+func (r *Reporter) whyUnheard(name string) (string, error) {
+	cause, err := eraser.Unheard(r.Store, name)
+	// A running engine tries each eraser within a second of its start, and may be telling one now.
+	if err != nil || cause != "" || !r.Started().IsZero() {
+		return cause, err
+	}
+	untold, err := eraser.Untold(r.Store, name)
+	if untold {
+		cause = "it has not been told yet"
+	}
+	return cause, err
 }

@@ -29,8 +29,8 @@ type holdNote struct {
 
 func (n holdNote) name() string { return fmt.Sprint(notes, n.eraser, "/", n.state, "/", n.hold) }
 
-func (e *Erasers) holdNotes() ([]holdNote, error) {
-	names, err := e.Store.NoteNames(notes)
+func holdNotes(store *projections.Store) ([]holdNote, error) {
+	names, err := store.NoteNames(notes)
 	all := make([]holdNote, len(names))
 	for i, name := range names {
 		parts := strings.Split(name, "/")
@@ -47,7 +47,7 @@ func (e *Erasers) noteHolds() (all []holdNote, holds map[uint64]event.Held, err 
 	e.noting.Lock()
 	defer e.noting.Unlock()
 	erasers := Section.Of(e.Settings.Current().Project)
-	if all, err = e.holdNotes(); err != nil || len(all)+len(erasers) == 0 {
+	if all, err = holdNotes(e.Store); err != nil || len(all)+len(erasers) == 0 {
 		return nil, nil, err
 	}
 	noted := map[holdNote]bool{}
@@ -81,7 +81,7 @@ func (e *Erasers) noteHolds() (all []holdNote, holds map[uint64]event.Held, err 
 	if err := e.commit(selectors, dropped...); err != nil {
 		return nil, nil, err
 	}
-	all, err = e.holdNotes()
+	all, err = holdNotes(e.Store)
 	return all, holds, err
 }
 
@@ -212,4 +212,23 @@ func Unheard(store *projections.Store, eraser string) (string, error) {
 	}
 	cause, err := store.Note(name)
 	return string(cause), err
+}
+
+// Untold reports whether an eraser has still to answer some hold or release, even if nobody has tried to tell it.
+func Untold(store *projections.Store, eraser string) (bool, error) {
+	all, err := holdNotes(store)
+	if err != nil {
+		return false, err
+	}
+	holds, answered := store.State().Holds, 0
+	for _, n := range all {
+		if n.eraser != eraser {
+			continue
+		}
+		if _, inForce := holds[n.hold]; !inForce || n.state == untold {
+			return true, nil
+		}
+		answered++
+	}
+	return answered < len(holds), nil
 }
