@@ -47,8 +47,11 @@ func writePlacedHold(w io.Writer, request deletion.HoldRequest, r deletion.HoldR
 	covered := count(r.Matched-r.Rows, "message") + when(r.Rows > 0, " and "+count(r.Rows, "table row"))
 	later := when(request.Message == 0, ", and any that match later")
 	fmt.Fprintf(w, "Placed hold %d. It covers %s now%s.\n", r.ID, covered, later)
-	if r.Archived > 0 {
-		fmt.Fprintf(w, "It also covers %s in archives.\n", count(r.Archived, "message"))
+	if messages := r.Archived - r.ArchivedRows; messages > 0 {
+		fmt.Fprintf(w, "It also covers %s in archives.\n", count(messages, "message"))
+	}
+	if r.ArchivedRows > 0 {
+		fmt.Fprintf(w, "It also covers %s in archives.\n", count(r.ArchivedRows, "table row"))
 	}
 	for _, name := range r.Folders {
 		fmt.Fprintf(w, "It also covers the tenant's files in folder %s.\n", name)

@@ -124,6 +124,7 @@ func (h *Holder) addArchived(ctx context.Context, caller access.Caller, q *searc
 	for _, n := range archived.Messages {
 		result.Archived += n
 	}
+	result.ArchivedRows = archived.Rows
 	result.Gaps = append(result.Gaps, archived.Gaps...)
 	result.Unsearched += len(archived.Gaps)
 	return err

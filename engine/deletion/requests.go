@@ -30,7 +30,8 @@ type HoldResult struct {
 	Hold
 	Matched       int                 `json:"matched" doc:"Stored messages."`
 	Rows          int                 `json:"rows,omitempty" doc:"Of matched, the rows in tables."`
-	Archived      int                 `json:"archived" doc:"Messages in archives."`
+	Archived      int                 `json:"archived" doc:"Messages and tables' rows in archives."`
+	ArchivedRows  int                 `json:"archivedRows,omitempty" doc:"The part of archived that is tables' rows."`
 	NoContent     []string            `json:"noContent,omitempty" doc:"Channels in its reach that store no content, where it keeps only rows."`
 	Folders       []string            `json:"folders,omitempty" doc:"Folders of loose files in which it keeps the tenant's."`
 	CoversNothing bool                `json:"coversNothing,omitempty" doc:"No message that could be searched matches yet, so check the selector."`

@@ -7,6 +7,7 @@ import (
 	"ebb/engine/access"
 	"ebb/engine/project"
 	"ebb/engine/search"
+	"ebb/eventlog/event"
 )
 
 // Count reads the archives for the messages that a query picks. It changes nothing, and waits for no sweep or purge.
@@ -66,9 +67,13 @@ func (a *Archives) Count(ctx context.Context, q *search.Query, progress access.P
 			found.Oldest = header.Created
 		}
 		for _, c := range file.copies {
-			if !seen[c.id] {
-				seen[c.id] = true
-				found.Messages[header.Channel]++
+			if seen[c.id] {
+				continue
+			}
+			seen[c.id] = true
+			found.Messages[header.Channel]++
+			if c.id >= event.FirstRowID {
+				found.Rows++
 			}
 			holding, err := c.holding(a.Store, holds)
 			if err != nil {

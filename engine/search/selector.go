@@ -75,6 +75,8 @@ func repeats(text, value string) bool {
 type Archived struct {
 	// Messages counts them by channel, each once.
 	Messages map[string]int
+	// Rows is the part of those that is tables' rows.
+	Rows int
 	// Files counts the archives that have any, and Oldest is when the first of those was written.
 	Files  int
 	Oldest time.Time

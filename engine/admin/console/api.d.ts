@@ -569,6 +569,7 @@ declare namespace Api {
   interface HoldResult {
     actor: string;
     archived: number;
+    archivedRows?: number;
     coversNothing?: boolean;
     folders?: string[];
     gaps: Unsearched[];

@@ -1,6 +1,6 @@
 // Each place's answer to a purge or an export.
 import { h } from "../ui/dom.js";
-import { count, number, stamp } from "../ui/format.js";
+import { count, listed, number, stamp, sum } from "../ui/format.js";
 import { table, tally } from "../ui/parts.js";
 import { plain, prose } from "../ui/words.js";
 
@@ -33,6 +33,28 @@ export const placeTable = (places, heading) =>
     ["Tied to nobody", (p) => tally(p.untied ?? 0), "number"],
     ["Notes", placeNotes, "wide"],
   ]);
+
+/** @param {Api.AuditPlace[]} places @param {string[]} kinds */
+export const erasedIn = (places, ...kinds) => sum(places.map((p) => (kinds.includes(p.kind) ? p.erased : 0)));
+
+/**
+ * All that a purge took, as a list in words.
+ * @param {{deleted: number, archivedRows?: number, places: Api.AuditPlace[]}} receipt
+ *   deleted counts messages and archived rows together.
+ */
+export function erasures({ deleted, archivedRows = 0, places }) {
+  const rows = erasedIn(places, "table");
+  const loose = erasedIn(places, "folder", "bucket", "source");
+  const files = loose + sum(places.map((p) => p.files ?? 0));
+  const elsewhere = erasedIn(places, "eraser");
+  const more = [
+    rows && count(rows, "table row"),
+    archivedRows && count(archivedRows, "archived row"),
+    files && count(files, "file"),
+    elsewhere && `${count(elsewhere, "item")} in other systems`,
+  ];
+  return listed(count(deleted - archivedRows, "message"), ...more);
+}
 
 /** What no purge reaches. @param {Api.PurgeResult} result */
 export function outOfReach({ backups, forgotten, receipt }) {

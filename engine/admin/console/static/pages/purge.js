@@ -8,7 +8,7 @@ import { count, sum, visible } from "../ui/format.js";
 import { pageLink } from "../ui/links.js";
 import { button, card, muted, table, tally, unsearched } from "../ui/parts.js";
 import { empty, load, notice, toast } from "../ui/states.js";
-import { outOfReach, placeTable } from "./places.js";
+import { erasedIn, erasures, outOfReach, placeTable } from "./places.js";
 import { downloadButton } from "./receipts.js";
 import { closedTenantsCard } from "./tenants.js";
 
@@ -58,11 +58,8 @@ export async function purgePage() {
 /** @param {Api.PurgeResult} result */
 const erased = ({ places }) => sum(places.map((place) => place.erased));
 
-/** @param {Api.PurgeResult} result */
-function amount(result) {
-  const elsewhere = erased(result) - result.deleted;
-  return count(result.deleted, "message") + (elsewhere > 0 ? ` and ${count(elsewhere, "item")} in other places` : "");
-}
+/** A result's deleted, unlike a receipt's, includes what tables and erasers erased. @param {Api.PurgeResult} result */
+const amount = (result) => erasures({ ...result, deleted: result.deleted - erasedIn(result.places, "table", "eraser") });
 
 /** @param {Request} request @param {Api.PurgeResult} preview @param {Show} show */
 function previewCard(request, preview, show) {
@@ -162,7 +159,7 @@ function findings(result) {
       table(groups, [
         ["Channel", (g) => g.channel, "tight"],
         ["Tenant", (g) => visible(g.tenant) || muted("none")],
-        ["Messages", (g) => tally(g.deleted), "number"],
+        ["Messages or rows", (g) => tally(g.deleted), "number"],
         ["In archives", (g) => tally(g.archived), "number"],
         ["Files", (g) => tally(g.files), "number"],
         ["Held", (g) => tally(g.held), "number"],

@@ -5,7 +5,7 @@ import { download, h } from "../ui/dom.js";
 import { count, visible } from "../ui/format.js";
 import { badge, button, muted, time } from "../ui/parts.js";
 import { empty, load, notice } from "../ui/states.js";
-import { placeTable } from "./places.js";
+import { erasures, placeTable } from "./places.js";
 
 export async function receiptsPage() {
   const list = h("div", { class: "stack" });
@@ -40,14 +40,15 @@ function* receiptCards(receipts) {
 }
 
 /** @param {Api.ReceiptSummary} receipt @param {boolean} open */
-function receiptCard({ id, at, complete, actor, reason, deleted, places }, open) {
+function receiptCard(receipt, open) {
+  const { id, at, complete, actor, reason, places } = receipt;
   const summary = h(
     "summary",
     {},
     h("strong", {}, `Receipt ${id}`),
     badge(complete ? "complete" : "incomplete"),
     time(at),
-    muted(`${count(deleted, "message")} · ${count(places.length, "place")} · by ${actor} · ${visible(reason)}`),
+    muted(`${erasures(receipt)} · ${count(places.length, "place")} · by ${actor} · ${visible(reason)}`),
   );
   return h(
     "details",

@@ -2,10 +2,12 @@
 import { api } from "../api.js";
 import { bars, legend, topSeries } from "../ui/charts.js";
 import { fill, h } from "../ui/dom.js";
-import { fromNow, number, sum, total } from "../ui/format.js";
+import { count, fromNow, number, sum, total } from "../ui/format.js";
 import { pageLink } from "../ui/links.js";
-import { card, figure } from "../ui/parts.js";
+import { card, figure, table, tally, time } from "../ui/parts.js";
 import { empty, load } from "../ui/states.js";
+import { prose } from "../ui/words.js";
+import { placeName } from "./places.js";
 import { dryRunCard, stoppedNotice, sweepReport, waitingCard } from "./sweeps.js";
 
 export async function retentionPage() {
@@ -24,8 +26,8 @@ export async function retentionPage() {
 function render(policy, swept) {
   const { channels, at, holds, interval, lastGoodSweep } = policy;
   const stored = sum(channels.map((c) => (c.table ? 0 : total(c.counts))));
-  const [oldest] = channels.flatMap((c) => c.oldest ?? []).sort();
-  const overdue = sum(channels.map((c) => c.overdue));
+  const [oldest] = channels.flatMap((c) => (c.table ? [] : (c.oldest ?? []))).sort();
+  const overdue = sum([...channels, ...policy.folders].map((place) => place.overdue));
   const largestFirst = channels
     .filter((c) => !c.table && total(c.counts) > 0)
     .sort((a, b) => total(b.counts) - total(a.counts));
@@ -72,8 +74,29 @@ function render(policy, swept) {
           )
         : empty("No messages are stored", "Once some are, this shows how old they are and when they go."),
     ),
+    elsewhereCard(policy),
     dryRunCard(swept),
   ];
+}
+
+/** The tables and folders, which the charts leave out. @param {Api.PolicyResult} policy */
+function elsewhereCard({ channels, folders }) {
+  const tables = channels.filter((c) => c.table);
+  const places = [
+    ...tables.map((c) => ({ ...c, kind: "table", stored: count(total(c.counts), "row"), error: c.table?.error })),
+    ...folders.map((f) => ({ ...f, kind: "folder", stored: count(f.files, "file") })),
+  ];
+  if (!places.length) return null;
+  return card(
+    "Tables and folders",
+    null,
+    table(places, [
+      ["Place", placeName],
+      ["Stored", (p) => (p.error ? ["unknown. ", prose(p.error)] : p.stored), "wide"],
+      ["Oldest", (p) => time(p.oldest)],
+      ["Overdue", (p) => (p.error ? "unknown" : tally(p.overdue)), "number"],
+    ]),
+  );
 }
 
 /** @type {Record<string, string>} */

@@ -4,7 +4,7 @@ import { may } from "../session.js";
 import { ask } from "../ui/dialog.js";
 import { fill, h } from "../ui/dom.js";
 import { form, input, submit } from "../ui/form.js";
-import { count, number, stamp, sum } from "../ui/format.js";
+import { count, listed, number, stamp, sum } from "../ui/format.js";
 import { button, card, muted, table, tally } from "../ui/parts.js";
 import { notice } from "../ui/states.js";
 import { cause, prose } from "../ui/words.js";
@@ -47,7 +47,7 @@ export function waitingCard({ waiting = [] }, swept) {
   }
   return card(
     "Waiting for consent",
-    muted("The old rules apply until an administrator accepts"),
+    muted("Until an administrator accepts, a channel keeps its old rule, and a table or remote folder loses nothing"),
     table(waiting, [
       ["Rule of", (c) => c.name ?? "the project", "tight"],
       ["Change", (c) => prose(c.change), "wide"],
@@ -80,25 +80,46 @@ export function dryRunCard(swept) {
 /** What a sweep deletes, as a list in words. @param {Api.RetentionReport} report */
 function deletions({ channels, deleted, files, archivesExpired, auditPruned }) {
   const rows = sum(channels.map((c) => (c.table ? c.deleted : 0)));
+  const children = sum(channels.map((c) => c.table?.children ?? 0));
   const more = [
     rows && count(rows, "table row"),
+    children && count(children, "child row"),
     files && count(files, "file"),
     archivesExpired && count(archivesExpired, "archive"),
     auditPruned && count(auditPruned, "audit entry", "audit entries"),
   ];
-  return new Intl.ListFormat("en").format([count(deleted - rows, "message"), ...more.flatMap((text) => text || [])]);
+  return listed(count(deleted - rows, "message"), ...more);
 }
 
 /** @param {Api.RetentionReport} report */
 const outcome = (report) => `delete ${deletions(report)}, and drop the content of ${number(report.contentDropped)}`;
 
+/** Why a sweep left rows of a table, other than for a hold or a failure. @param {Api.RetentionTableReport} [report] */
+function rowsLeft(report) {
+  if (!report) return [];
+  const { waiting, referenced, unreadable, busy } = report;
+  return [
+    waiting && "Its rule waits for consent, so nothing is deleted.",
+    referenced && `Kept by other rows: ${count(referenced, "row")}.`,
+    unreadable && `Kept, with no readable time: ${count(unreadable, "row")}.`,
+    busy && `Locked or changing, and left for the next sweep: ${count(busy, "row")}.`,
+  ].flatMap((text) => text || []);
+}
+
 /** @param {Api.RetentionReport} report */
 export function sweepReport(report) {
   const { dryRun, at, held, failed, channels, folders, unfinished = [] } = report;
   const rows = [
-    ...channels,
-    ...folders.map((f) => ({ ...f, name: `${f.name} (files)`, deleted: f.files, contentDropped: 0, archived: 0 })),
-  ].filter((c) => c.deleted + c.contentDropped + c.held + c.failed > 0 || c.skipped);
+    ...channels.map((c) => ({ ...c, name: c.table ? `${c.name} (table)` : c.name, left: rowsLeft(c.table) })),
+    ...folders.map((f) => ({
+      ...f,
+      name: `${f.name} (files)`,
+      deleted: f.files,
+      contentDropped: 0,
+      archived: 0,
+      left: [],
+    })),
+  ].filter((c) => c.deleted + c.contentDropped + c.held + c.failed + c.left.length > 0 || c.skipped);
   const troubled = failed > 0 || unfinished.length > 0 || rows.some((c) => c.skipped);
   const tone = troubled ? "warn" : dryRun ? "info" : "good";
   /** @param {{cause?: string, skipped?: string}} part */
@@ -118,7 +139,14 @@ export function sweepReport(report) {
     unfinished.map((task) => notice("bad", `Not finished: ${task.name}`, why(task))),
     rows.length > 0 &&
       table(rows, [
-        ["Channel", (c) => [c.name, c.skipped && h("small", { class: "bad" }, "Skipped. ", why(c))]],
+        [
+          "Place",
+          (c) => [
+            c.name,
+            c.skipped && h("small", { class: "bad" }, "Skipped. ", why(c)),
+            c.left.map((text) => h("small", {}, text)),
+          ],
+        ],
         ["Deleted", (c) => tally(c.deleted), "number"],
         ["Content dropped", (c) => tally(c.contentDropped), "number"],
         ["Archived", (c) => tally(c.archived), "number"],

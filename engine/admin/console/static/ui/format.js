@@ -68,3 +68,6 @@ export const visible = (text) =>
     /[^\P{Cc}\n\t]|[\u200b\u202a-\u202e\u2066-\u2069\ufeff]/gu,
     (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
+
+/** Joins the texts that are given with commas and “and”. @param {(string | number | undefined)[]} texts */
+export const listed = (...texts) => new Intl.ListFormat("en").format(texts.filter(Boolean).map(String));
