@@ -53,6 +53,7 @@ func (e *Engine) wire() {
 	e.tables = &table.Tables{Log: log, Store: store, Settings: settings, Deleter: deleter, Logger: logger}
 	e.erasers = &eraser.Erasers{Log: log, Store: store, Settings: settings, Alarms: alarms, Decide: deleter.Decide}
 	buckets := &bucket.Folders{Log: log, Store: store, Settings: settings, Deleter: deleter, Logger: logger}
+	buckets.HeldByRows = e.tables.HeldFiles
 	archives.RereadRow = e.tables.Reread
 	archives.RowKey = e.tables.ArchivedKey
 	archives.HeldRows = e.tables.HeldRows

@@ -167,3 +167,13 @@ func (d *Deleter) ArchiveRows(ctx context.Context, caller access.Caller, table s
 	archived := &event.Archived{Channel: table, Step: step, File: name, IDs: []uint64{first, next - 1}, Versions: []uint64{0, 0}}
 	return name, d.Auditor.Record(auditlog.Entry(caller, audit.Archive, table, detail), archived, &event.RowsNumbered{Next: next})
 }
+
+// DeleteMaintaining is Delete inside Maintain, for a place that serves both sweeps and purges. A purge is inside
+// Maintain already.
+func (d *Deleter) DeleteMaintaining(ctx context.Context, b Batch) (Result, error) {
+	if b.Reason != ByPurge {
+		d.maintenance.Lock()
+		defer d.maintenance.Unlock()
+	}
+	return d.Delete(ctx, b)
+}

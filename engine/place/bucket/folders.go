@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"ebb/archive"
 	"ebb/engine/config"
 	"ebb/engine/connection/filesystem"
@@ -33,6 +31,8 @@ type Folders struct {
 	Settings *project.Tracker
 	Deleter  *deletion.Deleter
 	Logger   *slog.Logger
+	// HeldByRows returns those of some files that a held row of a table names, each with the ids of the holds.
+	HeldByRows func(ctx context.Context, p *project.Settings, folder Location, names []string, holds *projections.Holds) (map[string][]uint64, error)
 }
 
 func locationOf(f config.Folder) Location { return remoteLocation(f.Remote.(filesystem.Remote), f.Dir) }
@@ -132,6 +132,7 @@ func Survey(ctx context.Context, f config.Folder, tenant string, now time.Time) 
 // pass removes a folder's files that are due or, given a tenant, all of that tenant's.
 type pass struct {
 	*Folders
+	rules  *project.Settings
 	folder config.Folder
 	tenant string
 	now    time.Time
@@ -169,48 +170,75 @@ func (p *pass) run(ctx context.Context) (err error) {
 	return p.flush(ctx)
 }
 
-// flush hands the waiting files to Delete.
+// flush hands the waiting files to Delete, and does so again if the holds change on the way.
 func (p *pass) flush(ctx context.Context) error {
 	files := p.waiting
 	p.waiting = nil
-	if len(files) == 0 {
-		return nil
-	}
-	subject := projections.Subject{Tenant: p.Store.TenantTag(tenantOf(p.folder, files[0].Name))}
-	free := func(holds *projections.Holds) (bool, error) {
-		ids, err := holds.Matching(subject)
-		if len(ids) > 0 {
-			p.report.Held += len(files)
-			p.holds = ids
+	for len(files) > 0 {
+		holds, err := p.Store.CurrentHolds()
+		if err != nil {
+			return err
 		}
-		return len(ids) == 0, err
+		if files, err = p.withoutHeld(ctx, files, holds); err != nil {
+			return err
+		}
+		if p.dry {
+			p.count(files, func(string) bool { return true })
+			return nil
+		}
+		if files, err = p.stillDue(ctx, files); err != nil || len(files) == 0 {
+			return err
+		}
+		if kept, err := p.delete(ctx, files, holds); err != nil || !kept {
+			return err
+		}
 	}
-	holds, err := p.Store.CurrentHolds()
+	return nil
+}
+
+// withoutHeld counts and leaves out the files that a hold on their tenant, or a held row, keeps.
+func (p *pass) withoutHeld(ctx context.Context, files []filesystem.Info, holds *projections.Holds) ([]filesystem.Info, error) {
+	ofTenant, err := holds.Matching(projections.Subject{Tenant: p.Store.TenantTag(tenantOf(p.folder, files[0].Name))})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if isFree, err := free(holds); !isFree || err != nil {
-		return err
+	if len(ofTenant) > 0 {
+		p.report.Held += len(files)
+		p.keptBy(ofTenant)
+		return nil, nil
 	}
-	if p.dry {
-		p.count(files, func(string) bool { return true })
-		return nil
+	byRows, err := p.HeldByRows(ctx, p.rules, locationOf(p.folder), namesOf(files), holds)
+	if err != nil {
+		return nil, err
 	}
-	if files, err = p.stillDue(ctx, files); err != nil || len(files) == 0 {
-		return err
-	}
+	return slices.DeleteFunc(files, func(file filesystem.Info) bool {
+		ids, held := byRows[file.Name]
+		if held {
+			p.report.Held++
+			p.keptBy(ids)
+		}
+		return held
+	}), nil
+}
+
+func (p *pass) keptBy(holds []uint64) {
+	p.holds = append(p.holds, holds...)
+	slices.Sort(p.holds)
+	p.holds = slices.Compact(p.holds)
+}
+
+// delete keeps the files if the holds are no longer those that they were checked against.
+func (p *pass) delete(ctx context.Context, files []filesystem.Info, checked *projections.Holds) (kept bool, err error) {
 	b := p.batch
 	b.Detail = audit.Detail{"folder": audit.Text(p.folder.Name), "files": audit.Int(len(files))}
 	maps.Copy(b.Detail, p.batch.Detail)
-	b.Copies = &deletion.Copies{Action: audit.RetentionDelete, Free: free, Destroy: func() error { return p.erase(ctx, files) }}
-	remove := func() error {
-		_, err := p.Deleter.Delete(ctx, b)
-		return err
+	b.Copies = &deletion.Copies{
+		Action:  audit.RetentionDelete,
+		Free:    func(holds *projections.Holds) (bool, error) { return holds == checked, nil },
+		Destroy: func() error { return p.erase(ctx, files) },
 	}
-	if b.Reason == deletion.ByPurge { // which is inside Maintain already
-		return remove()
-	}
-	return p.Deleter.Maintain(remove)
+	result, err := p.Deleter.DeleteMaintaining(ctx, b)
+	return result.Kept, err
 }
 
 // stillDue leaves out of a sweep the files that were written again since they were listed.
@@ -218,30 +246,29 @@ func (p *pass) stillDue(ctx context.Context, files []filesystem.Info) ([]filesys
 	if p.tenant != "" {
 		return files, nil
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(16)
-	for i := range files {
-		group.Go(func() error {
-			now, err := p.files.Stat(ctx, p.files.path(files[i].Name))
-			if errors.Is(err, fs.ErrNotExist) {
-				return nil // only old versions of it are left
-			}
-			files[i].Modified = now.Modified
-			return withoutPath(err)
-		})
-	}
-	if err := group.Wait(); err != nil {
+	err := p.files.statAll(ctx, namesOf(files), func(i int, now filesystem.Info, err error) error {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil // only old versions of it are left
+		}
+		files[i].Modified = now.Modified
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(files, func(file filesystem.Info) bool { return !isDue(p.folder, file, p.now) }), nil
 }
 
-func (p *pass) erase(ctx context.Context, files []filesystem.Info) error {
+func namesOf(files []filesystem.Info) []string {
 	names := make([]string, len(files))
 	for i, file := range files {
 		names[i] = file.Name
 	}
-	gone, err := erase(ctx, p.files, names)
+	return names
+}
+
+func (p *pass) erase(ctx context.Context, files []filesystem.Info) error {
+	gone, err := erase(ctx, p.files, namesOf(files))
 	p.count(files, func(name string) bool { return gone[name] })
 	if filesystem.IsOutage(err) {
 		return err
@@ -267,7 +294,7 @@ func (f *Folders) Expire(ctx context.Context, s *place.Sweep) error {
 		if s.Rules.Project.Waits(folder.Name, project.RuleWaiting) {
 			continue
 		}
-		p := &pass{Folders: f, folder: folder, now: s.Report.At, dry: s.Report.DryRun}
+		p := &pass{Folders: f, rules: s.Rules.Project, folder: folder, now: s.Report.At, dry: s.Report.DryRun}
 		p.batch = deletion.Batch{Caller: s.Caller, Reason: deletion.ByRetention}
 		p.report = retention.FolderReport{Name: folder.Name, Before: folder.After.Cutoff(p.now)}
 		var err error
@@ -315,7 +342,7 @@ func (f *Folders) Remove(ctx context.Context, purge *place.Purge) error {
 			purge.CannotSearch(folder.Name, place.KindBucket, 1, "the folder waits for `ebb retention --accept`")
 			continue
 		}
-		p := &pass{Folders: f, folder: folder, tenant: purge.Query.Tenant, dry: purge.Preview}
+		p := &pass{Folders: f, rules: f.Settings.Current(), folder: folder, tenant: purge.Query.Tenant, dry: purge.Preview}
 		p.batch = deletion.Batch{Caller: purge.Caller, Reason: deletion.ByPurge, Detail: purge.BatchDetail()}
 		err = p.run(ctx)
 		if ctx.Err() != nil {

@@ -6,12 +6,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sync/errgroup"
 
 	"ebb/engine/config"
 	"ebb/engine/connection"
@@ -41,9 +44,31 @@ func remoteLocation(remote filesystem.Remote, dir string) Location {
 	return Location{Remote: remote, Dir: dir, Where: path.Join(remote.Root(), dir)}
 }
 
+// NameOf returns the name that a file of another Location has in this one, if it lies within it.
+func (l Location) NameOf(other Location, name string) (own string, within bool) {
+	return strings.CutPrefix(other.Where+"/"+name, l.Where+"/")
+}
+
+// Overlaps reports whether a file could lie within both.
+func (l Location) Overlaps(other Location) bool {
+	return strings.HasPrefix(other.Where+"/", l.Where+"/") || strings.HasPrefix(l.Where+"/", other.Where+"/")
+}
+
+// TenantOf returns the tenant in whose subfolder of one of the folders a file lies, or "".
+func (l Location) TenantOf(folders []config.Folder, name string) string {
+	for _, f := range folders {
+		if own, within := locationOf(f).NameOf(l, name); within {
+			return tenantOf(f, own)
+		}
+	}
+	return ""
+}
+
 // files is a Location that is open. Names are plain paths below its folder.
 type files interface {
 	open(ctx context.Context, name string) (io.ReadCloser, error)
+	// missing returns those of the files that are known not to be there.
+	missing(ctx context.Context, names []string) (map[string]bool, error)
 	// erase takes a file that is not there for removed.
 	erase(ctx context.Context, names []string) error
 	io.Closer
@@ -55,6 +80,17 @@ func (l Location) connect() (files, error) {
 	}
 	root, err := os.OpenRoot(l.Dir)
 	return localFiles{root}, err
+}
+
+// Missing returns those of some files that are not there. It fails if the folder itself is not, as when its disk is
+// not mounted. Its error names no file.
+func (l Location) Missing(ctx context.Context, names []string) (map[string]bool, error) {
+	f, err := l.connect()
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return f.missing(ctx, names)
 }
 
 // Erase removes files, and returns those that are gone. Its error names no file.
@@ -138,6 +174,15 @@ func (l localFiles) open(_ context.Context, name string) (io.ReadCloser, error) 
 	return l.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a named pipe would wait for ever
 }
 
+func (l localFiles) missing(_ context.Context, names []string) (map[string]bool, error) {
+	missing := map[string]bool{}
+	for _, name := range names {
+		_, err := l.Lstat(name)
+		missing[name] = errors.Is(err, fs.ErrNotExist)
+	}
+	return missing, nil
+}
+
 func (l localFiles) erase(_ context.Context, names []string) error {
 	folders := map[string]bool{}
 	for _, name := range names {
@@ -180,6 +225,39 @@ func (r remoteFiles) path(name string) string {
 
 func (r remoteFiles) open(ctx context.Context, name string) (io.ReadCloser, error) {
 	return r.Open(ctx, r.path(name))
+}
+
+// statAll calls visit, from several goroutines, with what the server says of each file, until visit fails.
+func (r remoteFiles) statAll(ctx context.Context, names []string, visit func(i int, info filesystem.Info, err error) error) error {
+	const atOnce = 16
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for i, name := range names {
+		group.Go(func() error {
+			info, err := r.Stat(ctx, r.path(name))
+			return withoutPath(visit(i, info, err))
+		})
+	}
+	return group.Wait()
+}
+
+func (r remoteFiles) missing(ctx context.Context, names []string) (map[string]bool, error) {
+	if err := r.Sync(ctx, r.dir); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("the server has no folder %s", r.dir)
+	}
+	absent := make([]bool, len(names))
+	err := r.statAll(ctx, names, func(i int, _ filesystem.Info, err error) error {
+		if filesystem.IsOutage(err) {
+			return err
+		}
+		absent[i] = errors.Is(err, fs.ErrNotExist) // erase reports any other fault
+		return nil
+	})
+	missing := map[string]bool{}
+	for i, name := range names {
+		missing[name] = absent[i]
+	}
+	return missing, err
 }
 
 func (r remoteFiles) erase(ctx context.Context, names []string) error {

@@ -2,7 +2,6 @@ package table
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,8 +20,6 @@ import (
 type candidate struct {
 	rows.Head
 	judgedUnder *projections.Holds
-	// digest, if set, is of the row and its children as they were archived or shown to the hooks.
-	digest *[sha256.Size]byte
 }
 
 func keysOf(candidates []*candidate) []database.Row {
@@ -69,11 +66,8 @@ func (w *worker) delete(ctx context.Context, b *batch, total *tally) (err error)
 		return err
 	}
 	offered, failedBefore := len(b.rows), b.failed
-	err = w.maintain(func() error {
-		_, err := w.Deleter.Delete(ctx, deletion.Batch{
-			Caller: w.caller, Reason: w.reason, Channel: w.settings.Name, Detail: w.detail, Archive: b.archive, Table: b,
-		})
-		return err
+	_, err = w.Deleter.DeleteMaintaining(ctx, deletion.Batch{
+		Caller: w.caller, Reason: w.reason, Channel: w.settings.Name, Detail: w.detail, Archive: b.archive, Table: b,
 	})
 	w.noteDeleted(w.settings.Name, b.deleted)
 	if err != nil {
@@ -99,17 +93,9 @@ func (t *tally) whyLeft() string {
 	return "another client had them locked, or was changing them"
 }
 
-// maintain is Deleter.Maintain, which a purge is inside already.
-func (p *pass) maintain(work func() error) error {
-	if p.reason == deletion.ByPurge {
-		return work()
-	}
-	return p.Deleter.Maintain(work)
-}
-
 // unchanged reports whether a family is as it was archived or shown to the hooks.
 func (b *batch) unchanged(c *candidate, f *rows.Family, t *tally) bool {
-	if c.digest != nil && *c.digest != f.Digest() {
+	if c.Digest != nil && *c.Digest != f.Sum() {
 		t.busy++
 		return false
 	}
@@ -135,7 +121,7 @@ func (b *batch) Offer(ctx context.Context, guard deletion.Guard, ask func([]dele
 				if goes, err := w.stillGoes(c, f, holds, &b.tally); !goes || !b.unchanged(c, f, &b.tally) {
 					return err
 				}
-				c.digest = new(f.Digest())
+				c.Digest = new(f.Sum())
 				record := deletion.RowRecord{
 					Channel: w.settings.Name, Key: rows.KeyText(f.Key), Tenant: w.reader.tenantOf(f.Values), Reason: w.reason,
 					Meta: w.reader.fields(f.Values).First(), Record: encoder.Row(f), Children: encoder.Children(f),
@@ -223,32 +209,65 @@ func (b *batch) destroy(ctx context.Context, guard deletion.Guard, part []*candi
 }
 
 func (b *batch) transact(ctx context.Context, part []*candidate, holds *projections.Holds) error {
+	deleted, err := b.deleteUnchanged(ctx, part, holds)
+	if err == nil && !deleted {
+		err = b.lockAndDelete(ctx, part, holds)
+	}
+	if err == nil {
+		crash.At("table.committed")
+	}
+	return err
+}
+
+// deleteUnchanged deletes all of the rows or none. It relies on their first judgement, so the holds must be the same.
+func (b *batch) deleteUnchanged(ctx context.Context, part []*candidate, holds *projections.Holds) (bool, error) {
+	heads := make([]*rows.Head, len(part))
+	for i, c := range part {
+		if c.judgedUnder != holds {
+			return false, nil
+		}
+		heads[i] = &c.Head
+	}
+	deleted, err := b.worker.table.DeleteUnchanged(ctx, heads)
+	if deleted {
+		for _, head := range heads {
+			b.countDeleted(head.Values, 0)
+		}
+	}
+	return deleted, err
+}
+
+// lockAndDelete judges each row again under its lock.
+func (b *batch) lockAndDelete(ctx context.Context, part []*candidate, holds *projections.Holds) error {
 	w := b.worker
-	done := tally{busy: len(part)}
-	deleted, err := w.table.Delete(ctx, keysOf(part), part[0].digest != nil, func(i int, f *rows.Family) (bool, error) {
-		done.busy--
+	left := tally{busy: len(part)}
+	deleted, err := w.table.Delete(ctx, keysOf(part), part[0].Digest != nil, func(i int, f *rows.Family) (bool, error) {
+		left.busy--
 		// The intent names the file that the row had.
 		if w.settings.fileOf(f.Values) != w.settings.fileOf(part[i].Values) {
-			done.busy++
+			left.busy++
 			return false, nil
 		}
 		judged := *part[i] // the transaction may be undone
-		goes, err := w.stillGoes(&judged, f, holds, &done)
-		return goes && b.unchanged(&judged, f, &done), err
+		goes, err := w.stillGoes(&judged, f, holds, &left)
+		return goes && b.unchanged(&judged, f, &left), err
 	})
 	if err != nil {
 		return err
 	}
-	crash.At("table.committed")
 	for _, f := range deleted {
-		done.deleted++
-		done.children += f.Children()
-		if w.settings.fileOf(f.Values) != "" {
-			b.owed = append(b.owed, w.owedFile(f.Values))
-		}
+		b.countDeleted(f.Values, f.Children())
 	}
-	b.add(done)
+	b.add(left)
 	return nil
+}
+
+func (b *batch) countDeleted(values database.Row, children int) {
+	b.deleted++
+	b.children += children
+	if b.worker.settings.fileOf(values) != "" {
+		b.owed = append(b.owed, b.worker.owedFile(values))
+	}
 }
 
 // Conclude implements deletion.TableRows.

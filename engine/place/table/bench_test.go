@@ -100,11 +100,13 @@ func BenchmarkSweepMariaDB(b *testing.B) {
 }
 
 // BenchmarkApplicationDuringSweep reports the 99th percentile of an application's updates, before a sweep and during it.
+// The sweep has a process of its own, so that the application does not wait for Go's scheduler.
 func BenchmarkApplicationDuringSweep(b *testing.B) {
 	for _, dialect := range []database.Dialect{database.Postgres, database.MySQL} {
 		server := durableServer(b, dialect)
 		b.Run(string(dialect), func(b *testing.B) {
-			r := fill(b, server.New(b), archiving+sessions)
+			ebb, r := enginetest.Build(b), fill(b, server.New(b), archiving+sessions)
+			r.Close()
 			p99During := func(work func()) float64 {
 				done := make(chan struct{})
 				go func() { defer close(done); work() }()
@@ -118,7 +120,7 @@ func BenchmarkApplicationDuringSweep(b *testing.B) {
 				return took[len(took)*99/100].Seconds() * 1000
 			}
 			quiet := p99During(func() { time.Sleep(3 * time.Second) })
-			timed(b, r, func() { b.ReportMetric(p99During(func() { r.sweep(sweep.RetentionRequest{}) }), "p99-ms-during") })
+			timed(b, r, func() { b.ReportMetric(p99During(func() { ebb.Must(b, r.Dir, "retention") }), "p99-ms-during") })
 			b.ReportMetric(quiet, "p99-ms-before")
 		})
 	}

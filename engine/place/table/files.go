@@ -6,15 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 
 	"ebb/archive"
+	"ebb/engine/access"
 	"ebb/engine/config"
 	"ebb/engine/connection/database"
 	"ebb/engine/deletion"
 	"ebb/engine/place/bucket"
-	"ebb/engine/place/table/rows"
+	"ebb/engine/project"
 	"ebb/eventlog"
 	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
@@ -85,35 +87,10 @@ func (w *worker) removeFiles(ctx context.Context, t *tally) error {
 	if owed, err = w.withoutNamed(ctx, owed); err != nil {
 		return err
 	}
-	var (
-		free    []string
-		removed map[string]bool
-		failure error
-	)
-	detail := audit.Detail{}
-	if w.reason == deletion.ByPurge {
-		detail[keyPurge] = w.detail[keyPurge]
-	}
-	copies := &deletion.Copies{
-		Action: audit.RetentionDelete,
-		Free: func(holds *projections.Holds) (bool, error) {
-			free, err = w.freeFiles(owed, holds)
-			detail["files"] = audit.Int(len(free))
-			return len(free) > 0, err
-		},
-		Destroy: func() error {
-			removed, failure = s.Files.Erase(ctx, free)
-			return nil
-		},
-	}
-	err = w.maintain(func() error {
-		_, err := w.Deleter.Delete(ctx, deletion.Batch{Caller: w.caller, Reason: w.reason, Channel: s.Name, Detail: detail, Copies: copies})
-		return err
-	})
+	removed, err := w.eraseFiles(ctx, owed, t)
 	if err != nil {
 		return err
 	}
-	t.files += len(removed)
 	owed = slices.DeleteFunc(owed, func(f owedFile) bool { return removed[f.Name] })
 	err = w.Log.Commit(func(tx eventlog.Tx) error {
 		if len(owed) > 0 {
@@ -122,46 +99,150 @@ func (w *worker) removeFiles(ctx context.Context, t *tally) error {
 		tx.Add(&event.Noted{Name: fileNotes + s.Name})
 		return nil
 	})
-	t.fileFault = failure
 	if err == nil && len(owed) > mostOwed {
-		err = fmt.Errorf("%d files of deleted rows are still to be removed: %w", len(owed), cmp.Or(failure, errors.New("they are held")))
+		cause := cmp.Or(t.fileFault, errors.New("they are held"))
+		err = fmt.Errorf("%d files of deleted rows are still to be removed: %w", len(owed), cause)
 	}
 	return err
 }
 
-// withoutNamed leaves out the files that a row still names, in any table whose files are in the same place.
-func (w *worker) withoutNamed(ctx context.Context, owed []owedFile) ([]owedFile, error) {
-	for _, other := range Section.Of(w.Settings.Current().Project) {
-		if len(owed) == 0 || other.Files == nil || other.Files.Where != w.settings.Files.Where {
-			continue
-		}
-		names := make([]string, len(owed))
-		for i, f := range owed {
-			names[i] = f.Name
-		}
-		table, err := rows.Open(ctx, other.Database, rows.Spec{Table: other.Table, Key: other.Key, Read: []string{other.Files.Column}})
-		if err != nil {
-			return nil, err
-		}
-		named, err := table.Holding(ctx, 0, names)
-		table.Close()
-		if err != nil {
-			return nil, err
-		}
-		owed = slices.DeleteFunc(owed, func(f owedFile) bool { return named[f.Name] })
+// eraseFiles takes files through Delete, and returns those that are gone. It counts as removed only those that were
+// there. The others are erased all the same, since a bucket may have old versions of them.
+func (w *worker) eraseFiles(ctx context.Context, owed []owedFile, t *tally) (gone map[string]bool, err error) {
+	if len(owed) == 0 {
+		return nil, nil
 	}
-	return owed, nil
+	files := w.settings.Files
+	var missing map[string]bool
+	missing, t.fileFault = files.Missing(ctx, namesOf(owed))
+	if t.fileFault != nil {
+		return nil, nil
+	}
+	detail := audit.Detail{}
+	if w.reason == deletion.ByPurge {
+		detail[keyPurge] = w.detail[keyPurge]
+	}
+	var free []string
+	copies := &deletion.Copies{
+		Action: audit.RetentionDelete,
+		Free: func(holds *projections.Holds) (_ bool, err error) {
+			free, err = w.freeFiles(owed, holds)
+			present := slices.DeleteFunc(slices.Clone(free), func(name string) bool { return missing[name] })
+			detail["files"] = audit.Int(len(present))
+			return len(free) > 0, err
+		},
+		Destroy: func() error {
+			gone, t.fileFault = files.Erase(ctx, free)
+			return nil
+		},
+	}
+	_, err = w.Deleter.DeleteMaintaining(ctx, deletion.Batch{
+		Caller: w.caller, Reason: w.reason, Channel: w.settings.Name, Detail: detail, Copies: copies,
+	})
+	for name := range gone {
+		if missing[name] {
+			t.missingFiles++
+		} else {
+			t.files++
+		}
+	}
+	return gone, err
 }
 
-// freeFiles returns the names, each once, of the files for which no row is held.
+func namesOf(owed []owedFile) []string {
+	names := make([]string, len(owed))
+	for i, f := range owed {
+		names[i] = f.Name
+	}
+	return names
+}
+
+// withoutNamed leaves out the files that a row of any table still names.
+func (w *worker) withoutNamed(ctx context.Context, owed []owedFile) ([]owedFile, error) {
+	if len(owed) == 0 {
+		return nil, nil
+	}
+	named := map[string]bool{}
+	for _, other := range Section.Of(w.Settings.Current().Project) {
+		err := w.eachRowNaming(ctx, other, w.settings.Files.Location, namesOf(owed), func(_ *reader, name string, _ database.Row) {
+			named[name] = true
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(owed, func(f owedFile) bool { return named[f.Name] }), nil
+}
+
+// HeldFiles returns what holds each of some files of a folder, by way of a row that names it.
+func (t *Tables) HeldFiles(ctx context.Context, p *project.Settings, folder bucket.Location, names []string, holds *projections.Holds) (map[string][]uint64, error) {
+	held := map[string][]uint64{}
+	for _, s := range Section.Of(p.Project) {
+		// The edit that waits may be the one that drops the hold column.
+		if s.Files != nil && s.Files.Overlaps(folder) && p.Waits(s.Name, project.RuleWaiting) {
+			return nil, fmt.Errorf("the table %s, whose rows may hold its files, waits for `ebb retention --accept`", s.Name)
+		}
+		if s.Rule.Hold == "" && holds.None() {
+			continue
+		}
+		var failure error
+		err := t.eachRowNaming(ctx, s, folder, names, func(r *reader, name string, values database.Row) {
+			holding, err := r.holding(values, holds)
+			failure = cmp.Or(failure, err)
+			if holding.Any() {
+				held[name] = append(held[name], holding.IDs...)
+			}
+		})
+		if err = cmp.Or(err, failure); err != nil {
+			return nil, fmt.Errorf("the table %s, whose rows may hold its files, could not be asked: %w", s.Name, err)
+		}
+	}
+	return held, nil
+}
+
+// eachRowNaming visits each row of a table that names one of some files of a folder. The table's own folder may be
+// that one, or lie above or below it.
+func (t *Tables) eachRowNaming(ctx context.Context, s *Settings, folder bucket.Location, names []string, visit func(r *reader, name string, values database.Row)) error {
+	if s.Files == nil {
+		return nil
+	}
+	inFolder := map[string]string{} // by the name that a row would have
+	for _, name := range names {
+		if own, within := s.Files.NameOf(folder, name); within {
+			inFolder[own] = name
+		}
+	}
+	if len(inFolder) == 0 {
+		return nil
+	}
+	w, err := t.newPass(s, t.Settings.Current(), access.System()).connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer w.table.Close()
+	return w.table.Having(ctx, len(s.Fields), slices.Collect(maps.Keys(inFolder)), func(values database.Row) {
+		if name, asked := inFolder[s.fileOf(values)]; asked {
+			visit(w.reader, name, values)
+		}
+	})
+}
+
+// freeFiles returns the names, each once, of the files that no hold covers: neither as a deleted row's, nor as a
+// tenant's in one of the project's `folders`.
 func (w *worker) freeFiles(owed []owedFile, holds *projections.Holds) (names []string, err error) {
 	held := map[string]bool{}
 	for _, f := range owed {
-		ids, err := holds.Matching(w.reader.subject(f.Tenant, func() event.Fields { return f.Fields }))
-		if err != nil {
-			return nil, err
+		subjects := []projections.Subject{w.reader.subject(f.Tenant, func() event.Fields { return f.Fields })}
+		if tenant := w.settings.Files.TenantOf(w.Settings.Current().RemoteFolders, f.Name); tenant != "" {
+			subjects = append(subjects, projections.Subject{Tenant: w.Store.TenantTag(tenant)})
 		}
-		held[f.Name] = held[f.Name] || len(ids) > 0
+		for _, subject := range subjects {
+			ids, err := holds.Matching(subject)
+			if err != nil {
+				return nil, err
+			}
+			held[f.Name] = held[f.Name] || len(ids) > 0
+		}
 	}
 	for name, isHeld := range held {
 		if !isHeld {

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,10 +34,10 @@ const (
 
 // intent names the rows that may be gone without an audit entry yet. A key may identify someone, so it is sealed.
 type intent struct {
-	Where string         `msgpack:"w"`
-	Table string         `msgpack:"t"`
-	Key   []string       `msgpack:"c"`
-	Keys  []database.Row `msgpack:"k"`
+	Where string   `msgpack:"w"`
+	Table string   `msgpack:"t"`
+	Key   []string `msgpack:"c"`
+	Keys  keyList  `msgpack:"k"`
 	// Files is empty, or has one for each key.
 	Files []owedFile `msgpack:"f,omitempty"`
 
@@ -44,6 +45,21 @@ type intent struct {
 	Reason  deletion.Reason `msgpack:"r"`
 	Purge   int64           `msgpack:"p,omitempty"`
 	Archive string          `msgpack:"A,omitempty"`
+}
+
+// keyList is encoded as msgpack would encode it by reflection, in a fraction of the time.
+type keyList []database.Row
+
+// EncodeMsgpack implements msgpack.CustomEncoder.
+func (keys keyList) EncodeMsgpack(e *msgpack.Encoder) error {
+	err := e.EncodeArrayLen(len(keys))
+	for _, key := range keys {
+		err = cmp.Or(err, e.EncodeArrayLen(len(key)))
+		for _, v := range key {
+			err = cmp.Or(err, e.EncodeMapLen(2), e.EncodeString("k"), e.EncodeUint(uint64(v.Kind)), e.EncodeString("t"), e.EncodeString(v.Text))
+		}
+	}
+	return err
 }
 
 func writeNote[T intent | []owedFile](tx eventlog.Tx, name string, value *T) error {

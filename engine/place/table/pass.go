@@ -21,7 +21,7 @@ import (
 
 // A batch has one archive, one intent and one audit entry, and is deleted in several transactions.
 const (
-	batchRows  = 5400
+	batchRows  = 10_800
 	batchBytes = 64 << 20
 )
 
@@ -67,6 +67,10 @@ type tally struct {
 	holds        []uint64
 	// cause is why the last of the failed rows did.
 	cause string
+	// missingFiles were named by deleted rows, and were not there.
+	missingFiles int
+	// triggers has a warning for each trigger that ran, or would.
+	triggers []string
 	// fileFault is why some file of a deleted row could not be removed.
 	fileFault error
 }
@@ -75,6 +79,7 @@ func (t *tally) add(more tally) {
 	t.deleted += more.deleted
 	t.children += more.children
 	t.files += more.files
+	t.missingFiles += more.missingFiles
 	t.archived += more.archived
 	t.archives += more.archives
 	t.held += more.held
@@ -114,7 +119,12 @@ func (p *pass) connect(ctx context.Context) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &worker{pass: p, table: table, reader: newReader(p.settings, p.Store, table.Columns(), p.zone)}, nil
+	r := newReader(p.settings, p.Store, table.Columns(), p.zone)
+	if err := r.checkSpelling(p.terms); err != nil {
+		table.Close()
+		return nil, err
+	}
+	return &worker{pass: p, table: table, reader: r}, nil
 }
 
 // run reads and archives one batch while the one before is being deleted. With an error, the tally says what was done.
@@ -140,6 +150,7 @@ func (p *pass) run(ctx context.Context) (total tally, err error) {
 		return total, err
 	}
 	total.unreadable = total.keyless
+	total.triggers = reading.table.TriggerWarnings()
 	if p.dry {
 		if p.reason != "" && reading.table.Cascade() != nil {
 			return total, reading.table.Cascade()
@@ -287,7 +298,7 @@ func (w *worker) prepare(ctx context.Context, b *batch, waiting []*candidate, ho
 					return err
 				}
 				w.fill(row, encoder, f)
-				c.digest = new(f.Digest())
+				c.Digest = new(f.Sum())
 				b.rows = append(b.rows, c)
 				size, err = add(row)
 				return err

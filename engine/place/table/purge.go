@@ -2,6 +2,7 @@ package table
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -31,7 +32,9 @@ type purging struct {
 	answer *audit.Place
 	// last is the latest pass, which says what is left.
 	last tally
-	err  error
+	// missingFiles sums those of all passes.
+	missingFiles int
+	err          error
 }
 
 // Remove implements place.Place.
@@ -74,7 +77,8 @@ func (t *Tables) Remove(ctx context.Context, p *place.Purge) error {
 		if table.err != nil {
 			p.CannotSearch(table.settings.Name, Kind, 1, table.err.Error())
 		}
-		if err := answers.End(p, table.answer, table.last.holds, table.err == nil); err != nil {
+		final := table.err == nil || errors.Is(table.err, errCapitals) // to ask again would not help
+		if err := answers.End(p, table.answer, table.last.holds, final); err != nil {
 			return err
 		}
 	}
@@ -106,6 +110,7 @@ func purgeTogether(ctx context.Context, tables []*purging) {
 			t.answer.Erased += t.last.deleted
 			t.answer.Children += t.last.children
 			t.answer.Files += t.last.files
+			t.missingFiles += t.last.missingFiles
 			progress = progress || t.answer.Erased > before
 		}
 	}
@@ -133,6 +138,10 @@ func (t *purging) account(ctx context.Context, selector retention.Selector) (err
 		a.Failed += len(owed)
 		note(len(owed), "files of deleted rows, which each sweep tries again to remove")
 	}
+	if t.missingFiles > 0 {
+		a.Notes = append(a.Notes, fmt.Sprintf("%d of the files that its rows named were not there", t.missingFiles))
+	}
+	a.Notes = append(a.Notes, last.triggers...)
 	a.Notes = append(a.Notes, ownCopies)
 	if selector.Tenant != "" {
 		a.Untied, err = t.countRows(ctx, rows.Blank(t.settings.field(t.settings.Tenant)))

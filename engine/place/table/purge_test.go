@@ -250,6 +250,9 @@ func TestAHeldRowKeepsItsArchivedCopy(t *testing.T) {
 		r.Open()
 		r.sweep(accept)
 		want(t, enginetest.Must(r.Policy(t.Context(), status.PolicyRequest{Tenant: "a"})), `"archived":3`)
+		hold := r.hold(user("ann"))
+		want(t, hold, `"archived":2,"archivedRows":2`)
+		enginetest.Must(r.ReleaseHold(t.Context(), deletion.ReleaseRequest{ID: hold.ID, Reason: "over"}))
 		file := enginetest.Must(r.Archives(t.Context(), place.ArchivesRequest{})).Archives[0].File
 		enginetest.Must(r.RestoreArchive(t.Context(), place.ArchiveRequest{File: file}))
 		db.Run("update sessions set legal_hold = true where id = 1", "alter table sessions rename to away")
@@ -266,7 +269,7 @@ func TestAHeldRowKeepsItsArchivedCopy(t *testing.T) {
 		if left := r.archived(); len(left) != 1 || gjson.GetBytes(left[0].Body, "row.id").Int() != 1 {
 			t.Fatal(left)
 		}
-	}, database.SQLite)
+	})
 }
 
 func TestAPreviewCountsRowsWhoseKeepersGoToo(t *testing.T) {
@@ -284,5 +287,50 @@ func TestAPreviewCountsRowsWhoseKeepersGoToo(t *testing.T) {
 			want(t, answerOf(result, "invoices"), `"erased":2`, `"children":1`)
 		}
 		r.wantIDs("2 4")
+	})
+}
+
+// A stop between a hold's commit and the first try leaves what a new eraser has: a hold, and no note of it.
+func TestAHoldThatNobodyHasTriedToTellRaisesAnAlarm(t *testing.T) {
+	t.Parallel()
+	other := newOtherSystem(t, "")
+	r := &rig{Project: enginetest.New(t, "", "events", "format: json\nfields: { org: org }\ntenant: org").Open(), t: t}
+	r.hold(search.Selector{Tenant: "a"})
+	r.Close()
+	r.Settings(other.yaml())
+	r.Open()
+	want(t, r.Alarms()["eraser-failing"], "not been told yet")
+	enginetest.Must(r.Retention(t.Context(), sweep.RetentionRequest{}))
+	if other.history() != `hold{"tenant":"a"}` || len(r.Alarms()) > 0 {
+		t.Fatal(other.history(), r.Alarms())
+	}
+}
+
+func TestAUUIDInCapitalsLosesNoRowAndCompletesNoPurge(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		const held, slow = "AAAAAAAA-1111-4111-8111-111111111111", "BBBBBBBB-1111-4111-8111-111111111111"
+		r := newRig(t, db, strings.Replace(sessions, "slow", slow, 1))
+		db.Run(db.Pick("alter table sessions alter org type uuid using org::uuid", "alter table sessions modify org uuid", ""))
+		r.add("1, 'ann', '"+held+"', "+old, "2, 'bob', '"+slow+"', "+old)
+		r.Open()
+		want(t, r.sweep(accept), "lower case", `"deleted":0`)
+		want(t, r.hold(search.Selector{Tenant: held}).Gaps, "lower case")
+		r.set(strings.Replace(sessions, "slow", strings.ToLower(slow), 1))
+		want(t, r.sweep(accept), `"held":1`, `"deleted":0`)
+		want(t, r.purge(search.Selector{Tenant: slow}), `"complete":false`, "lower case")
+		want(t, enginetest.Must(r.Receipts(t.Context())), `"unfinished":0`)
+		want(t, r.purge(search.Selector{Tenant: strings.ToLower(slow)}), `"complete":true`)
+		r.wantIDs("1")
+	}, database.Postgres, database.MySQL)
+}
+
+func TestAReceiptNamesATriggerThatMayKeepCopies(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		r := newRig(t, db, sessions)
+		r.add("1, 'ann', 'a', " + fresh)
+		db.Run("create trigger history after delete on sessions begin insert into turns values (old.id, old.user_id); end")
+		r.Open()
+		r.sweep(accept)
+		want(t, r.purge(user("ann")).Receipt, "the trigger history")
 	}, database.SQLite)
 }

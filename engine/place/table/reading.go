@@ -1,6 +1,8 @@
 package table
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +23,8 @@ type reader struct {
 	store *projections.Store
 	// zones has, for each field, the zone of a time that names none.
 	zones []*time.Location
+	// hexadecimal has the class of each field, by place, whose column holds a UUID or bytes.
+	hexadecimal map[int]catalog.Class
 	// The places of the fields that the rule and the tenant name, or -1.
 	clock, hold, tenant int
 	tags                map[string]keys.Tag
@@ -30,13 +34,40 @@ func newReader(s *Settings, store *projections.Store, columns []catalog.Column, 
 	r := &reader{
 		Settings: s, store: store, clock: s.field(s.Rule.Field), hold: s.field(s.Rule.Hold), tenant: s.field(s.Tenant),
 		zones: slices.Repeat([]*time.Location{zone}, len(s.Fields)), tags: map[string]keys.Tag{},
+		hexadecimal: map[int]catalog.Class{},
 	}
 	for i := range s.Fields {
-		if columns[i].Class == catalog.Instant {
+		switch class := columns[i].Class; class {
+		case catalog.Instant:
 			r.zones[i] = time.UTC
+		case catalog.UUID, catalog.Bytes:
+			r.hexadecimal[i] = class
 		}
 	}
 	return r
+}
+
+var errCapitals = errors.New("write it in lower case, as Ebb reads that column")
+
+// checkSpelling refuses a UUID or bytes written with capitals. The database takes them for the value that Ebb reads in
+// lower case, so to find no row would mislead.
+func (r *reader) checkSpelling(terms []retention.Term) error {
+	for _, term := range terms {
+		class, isHexadecimal := r.hexadecimal[r.field(term.Field)]
+		if lower := strings.ToLower(term.Value); isHexadecimal && lower != term.Value && rows.CanHold(class, lower) {
+			return fmt.Errorf("a value for %s is hexadecimal with capitals: %w", term.Field, errCapitals)
+		}
+	}
+	return nil
+}
+
+// inCapitals returns the values with each UUID and bytes written in capitals.
+func (r *reader) inCapitals(values database.Row) database.Row {
+	values = slices.Clone(values)
+	for place := range r.hexadecimal {
+		values[place] = database.TextValue(strings.ToUpper(rows.Text(values[place])))
+	}
+	return values
 }
 
 // value returns a field as a selector compares it, or "" if it is NULL or cannot be read as its type.
@@ -65,8 +96,8 @@ func (r *reader) clockOf(values database.Row) time.Time {
 	if !ok {
 		at, _ = time.Parse(time.RFC3339Nano, r.value(values, r.clock))
 	}
-	// Programs write the zero time of their language where they mean none.
-	if at.Year() <= 1 || at.Unix() == 0 {
+	// Where they mean no time, programs write the first one of their language or database, in any zone.
+	if at.Year() <= 1900 || at.Sub(time.Unix(0, 0)).Abs() < 24*time.Hour {
 		return time.Time{}
 	}
 	return at
@@ -95,8 +126,16 @@ func (r *reader) fields(values database.Row) (fields event.Fields) {
 // holding returns what holds a row.
 func (r *reader) holding(values database.Row, holds *projections.Holds) (holding projections.Holding, err error) {
 	holding.Field = r.holdsItself(values)
-	if !holds.None() {
-		holding.IDs, err = holds.Matching(r.subject(r.tenantOf(values), func() event.Fields { return r.fields(values) }))
+	if holds.None() {
+		return holding, nil
+	}
+	matching := func(values database.Row) ([]uint64, error) {
+		return holds.Matching(r.subject(r.tenantOf(values), func() event.Fields { return r.fields(values) }))
+	}
+	holding.IDs, err = matching(values)
+	// A hold is placed whether or not the database can be asked, so its spelling cannot be refused.
+	if err == nil && len(holding.IDs) == 0 && len(r.hexadecimal) > 0 {
+		holding.IDs, err = matching(r.inCapitals(values))
 	}
 	return holding, err
 }
@@ -118,7 +157,9 @@ func (r *reader) subject(tenant string, fields func() event.Fields) projections.
 type choice struct {
 	// filters narrow the scan. They only save time: judge decides.
 	filters []rows.Filter
-	judge   func(r *reader, values database.Row, holds *projections.Holds) (judgement, error)
+	// terms are the values that judge compares fields with.
+	terms []retention.Term
+	judge func(r *reader, values database.Row, holds *projections.Holds) (judgement, error)
 }
 
 type judgement struct {
@@ -148,7 +189,12 @@ func (r *reader) message(values database.Row) retention.Message {
 
 // dueAt chooses the rows whose period has passed.
 func (s *Settings) dueAt(now time.Time, zone *time.Location) choice {
+	var tenants []retention.Term
+	for tenant := range s.Rule.Tenants {
+		tenants = append(tenants, retention.Term{Field: s.Tenant, Value: tenant})
+	}
 	return choice{
+		terms:   tenants,
 		filters: []rows.Filter{rows.Before(s.field(s.Rule.Field), s.Rule.Horizon(retention.DeleteRow, now), zone)},
 		judge: func(r *reader, values database.Row, holds *projections.Holds) (judgement, error) {
 			m := r.message(values)
@@ -194,10 +240,11 @@ func (s *Settings) forms(zone *time.Location) retention.Forms {
 
 // pickedBy chooses the rows that a selector picks, among the tenants that sees allows. The table lacks nothing of it.
 func (s *Settings) pickedBy(selector retention.Selector, sees func(table, tenant string) bool, zone *time.Location) (c choice) {
+	c.terms = slices.Clone(selector.Where)
 	if selector.Tenant != "" {
-		c.filters = append(c.filters, rows.Equal(s.field(s.Tenant), selector.Tenant))
+		c.terms = append(c.terms, retention.Term{Field: s.Tenant, Value: selector.Tenant})
 	}
-	for _, t := range selector.Where {
+	for _, t := range c.terms {
 		if place := s.field(t.Field); s.Fields[place].Type == format.Text {
 			c.filters = append(c.filters, rows.Equal(place, t.Value))
 		}

@@ -83,6 +83,7 @@ func (t *Tables) Survey(ctx context.Context, p *project.Settings, s *Settings, t
 func (c choice) within(s *Settings, tenant string) choice {
 	return choice{
 		filters: []rows.Filter{rows.Equal(s.field(s.Tenant), tenant)},
+		terms:   []retention.Term{{Field: s.Tenant, Value: tenant}},
 		judge: func(r *reader, values database.Row, holds *projections.Holds) (judgement, error) {
 			if r.tenantOf(values) != tenant {
 				return judgement{}, nil

@@ -91,10 +91,11 @@ func TestATimeWithNoZoneIsInTheProjects(t *testing.T) {
 		local := func(ago time.Duration) string {
 			return time.Now().Add(-ago).In(time.FixedZone("", -10*3600)).Format("'2006-01-02 15:04:05'")
 		}
-		r.add("1, '', '', "+local(30*time.Minute), "2, '', '', "+local(90*time.Minute), "3, '', '', '0001-01-01 00:00:00'")
+		r.add("1, '', '', "+local(30*time.Minute), "2, '', '', "+local(90*time.Minute), "3, '', '', '0001-01-01 00:00:00'",
+			"5, '', '', '1970-01-01 00:00:00'", "6, '', '', '1000-01-01 00:00:00'")
 		r.Open()
-		want(t, r.sweep(accept), `"unreadable":1`)
-		r.wantIDs("1 3")
+		want(t, r.sweep(accept), `"unreadable":3`)
+		r.wantIDs("1 3 5 6")
 		if db.Dialect() == database.SQLite {
 			r.add("4, '', '', '2030-01-02'")
 			for at, deleted := range map[string]int{"2030-01-02T10:30:00Z": 1, "2030-01-02T11:30:00Z": 2} {
@@ -135,6 +136,18 @@ func TestDoubtStopsATableAndRaisesAnAlarm(t *testing.T) {
 		r.sweep(accept)
 		r.wantIDs("")
 	})
+}
+
+func TestChildrenThatTwoRowsCouldShareStopATable(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		r := newRig(t, db, sessions+"    children: [{ table: notes, column: org }]\n")
+		r.add("1, 'ann', 'acme', "+old, "2, 'bob', 'acme', "+fresh)
+		db.Run("create index by_org on sessions (org)", "create table notes (org varchar(40), foreign key (org) references sessions (org))",
+			"insert into notes values ('acme')")
+		r.Open()
+		want(t, r.sweep(accept), "not unique")
+		db.Want("select org from notes", "acme")
+	}, database.MySQL)
 }
 
 func TestAReadOnlyServerRaisesAnAlarm(t *testing.T) {

@@ -106,7 +106,9 @@ type queries struct {
 	// references gives name, schema, table, action, column and the column pointed at: likewise.
 	references string
 	triggers   string
-	classes    map[string]Class
+	// stamp takes nothing, and gives a row that changes when a foreign key is added. MySQL has no such query.
+	stamp   string
+	classes map[string]Class
 }
 
 var dialects = map[database.Dialect]*queries{database.Postgres: &postgres, database.MySQL: &mysql, database.SQLite: &sqlite}
@@ -148,6 +150,25 @@ func Read(ctx context.Context, db database.Querier, name string) (*Table, error)
 		}
 	}
 	return t, nil
+}
+
+// Stamp returns a text that changes when a foreign key is added to the database. It is quick, and "" on MySQL.
+func Stamp(ctx context.Context, db database.Querier) (string, error) {
+	query := dialects[db.Dialect()].stamp
+	if query == "" {
+		return "", nil
+	}
+	found, err := db.All(ctx, query)
+	if err != nil {
+		return "", err
+	}
+	return found[0][0].Text, nil
+}
+
+// IsUnique reports whether no two rows can have the same values in the columns at some places.
+func (t *Table) IsUnique(places []int) bool {
+	isOther := func(name string) bool { return !slices.Contains(places, t.Column(name)) }
+	return slices.ContainsFunc(t.Indexes, func(i Index) bool { return i.Unique && !slices.ContainsFunc(i.Columns, isOther) })
 }
 
 func (t *Table) addColumn(row database.Row, classes map[string]Class) {

@@ -34,6 +34,7 @@ var postgres = queries{
 		order by f.oid, k.n`,
 	triggers: `select tgname::text from pg_catalog.pg_trigger
 		where tgrelid = ` + postgresTable + ` and not tgisinternal and tgtype & 8 <> 0 and tgenabled <> 'D' order by 1`,
+	stamp: `select sum(oid::int8)::text from pg_catalog.pg_constraint where contype = 'f'`,
 	classes: map[string]Class{
 		"int2": Integer, "int4": Integer, "int8": Integer, "text": Text, "varchar": Text, "bpchar": Text, "citext": Text,
 		"uuid": UUID, "bytea": Bytes, "bool": Bool, "timestamptz": Instant, "timestamp": LocalTime, "date": LocalTime,

@@ -17,4 +17,5 @@ var sqlite = queries{
 		where t.type = 'table' and f."table" = ?2 collate nocase order by t.name, f.id, f.seq`,
 	triggers: `select name from sqlite_schema
 		where ?1 = 'main' and type = 'trigger' and tbl_name = ?2 collate nocase and sql like '%delete%on%begin%' order by 1`,
+	stamp: `pragma schema_version`,
 }

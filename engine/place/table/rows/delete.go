@@ -62,9 +62,7 @@ func (t *Table) deleteMember(ctx context.Context, member int, families []*Family
 		want    int64
 	)
 	if member == 0 {
-		for _, place := range t.key {
-			columns = append(columns, t.dialect.Quote(m.Columns[place].Name))
-		}
+		columns = t.unqualified(t.key)
 	}
 	for _, name := range m.columns {
 		columns = append(columns, t.dialect.Quote(name))
@@ -96,12 +94,60 @@ func (t *Table) deleteMember(ctx context.Context, member int, families []*Family
 	return nil
 }
 
-// Yield lets the application in after a transaction that took so long. SQLite has one lock for the whole file, and
-// no queue for it.
-func (t *Table) Yield(ctx context.Context, took time.Duration) {
-	if t.dialect == database.SQLite {
-		wait.Sleep(ctx, took)
+// DeleteUnchanged is a quicker Delete, for rows that have been judged already. One statement deletes the rows and
+// returns them, and it is committed only if each is as it was read: in its Digest if it has one, or else in its Values.
+// Otherwise it reports false, as it does if a row is locked or the table does not allow this. Nothing is then deleted.
+func (t *Table) DeleteUnchanged(ctx context.Context, heads []*Head) (bool, error) {
+	// A trigger would run for a row that has to stay, and what it does may outlast the rollback.
+	if !t.returnsDeleted || t.cascade != nil || t.HasChildren() || t.HasKeepers() || len(t.table().Triggers) > 0 {
+		return false, nil
 	}
+	keys := make([]database.Row, len(heads))
+	for i, head := range heads {
+		keys[i] = head.Key
+	}
+	whole := heads[0].Digest != nil
+	places := slices.Concat(t.key, t.read)
+	if whole {
+		places = slices.Concat(t.key, t.members[0].everyColumn())
+	}
+	index, unchanged := newKeyIndex(keys), 0
+	// The first row that differs is not skipped, so the read stops there.
+	limit := database.Limit{Rows: 1, Skip: func(row database.Row) bool {
+		at, found := index.find(row[:len(t.key)])
+		if !found || !heads[at].matches(row[len(t.key):]) {
+			return false
+		}
+		unchanged++
+		return true
+	}}
+	args := arguments{dialect: t.dialect}
+	statement := "delete from " + t.quoted(t.table().Name) + " where " + args.among(t.unqualified(t.key), keys, t.hasIntegerKey()) +
+		" returning " + t.exactly(t.unqualified(places), 0, places)
+	err := t.writing(ctx, func(ctx context.Context) error {
+		result, err := t.readWithoutWaiting(ctx, limit, statement, args.values)
+		if err != nil {
+			return err
+		}
+		if result.Cut || unchanged != len(heads) {
+			return errUndo
+		}
+		return t.recheck(ctx)
+	})
+	if errors.Is(err, errUndo) || IsLocked(err) || IsRefused(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// readWithoutWaiting fails at a row that is locked. To wait there, with other rows locked, could deadlock the application.
+func (t *Table) readWithoutWaiting(ctx context.Context, limit database.Limit, statement string, args []database.Value) (database.Result, error) {
+	if t.dialect == database.MySQL {
+		statement = "set statement innodb_lock_wait_timeout = 0 for " + statement
+	} else if _, err := t.session.Exec(ctx, "set local lock_timeout = '1ms'"); err != nil {
+		return database.Result{}, err
+	}
+	return t.session.Read(ctx, limit, statement, args...)
 }
 
 // Absent reports, for each key, whether its row is gone. It waits for the rows' locks, so that a transaction of a

@@ -40,10 +40,12 @@ func (f *Family) Children() (n int) {
 	return n
 }
 
-// Digest is the same for two loads of a whole family only if nothing in it has changed.
-func (f *Family) Digest() [sha256.Size]byte {
-	text := f.rows[0][0].AppendKey(make([]byte, 0, 512))
-	for member, rows := range f.rows[1:] {
+// Sum is the same for two loads of a whole family only if nothing in it has changed.
+func (f *Family) Sum() [sha256.Size]byte { return sum(f.rows[0][0], f.rows[1:]) }
+
+func sum(parent database.Row, children [][]database.Row) [sha256.Size]byte {
+	text := parent.AppendKey(make([]byte, 0, 512))
+	for member, rows := range children {
 		keys := make([][]byte, len(rows))
 		for i, row := range rows {
 			keys[i] = row.AppendKey([]byte{byte(member)})

@@ -102,11 +102,8 @@ func (l *layout) checkKey() error {
 			return fmt.Errorf("the key column %s is of type %s, which Ebb cannot use as a key", c.Name, c.Type)
 		}
 	}
-	for _, index := range t.Indexes {
-		covered := !slices.ContainsFunc(index.Columns, func(name string) bool { return !slices.Contains(l.key, t.Column(name)) })
-		if index.Unique && covered {
-			return nil
-		}
+	if t.IsUnique(l.key) {
+		return nil
 	}
 	return fmt.Errorf("`key` is not the primary key of %s, and has no unique index, so it could name several rows", t.Name)
 }
@@ -119,6 +116,11 @@ func (l *layout) addChildren(ctx context.Context, db database.Querier, parent in
 		}
 		if l.isMember(table.Name) {
 			return fmt.Errorf("%s is named twice among the table and its children", table.Name)
+		}
+		// MySQL lets a foreign key point at any index.
+		if above := l.members[parent]; !above.IsUnique(joined.to) {
+			return fmt.Errorf("the foreign key of %s points at columns of %s that are not unique, so a row that stays could lose its children: "+
+				"name it under `keptBy`, or add a unique index", table.Name, above.Name)
 		}
 		l.members = append(l.members, member{Table: table, link: joined, label: child.Table})
 		if err := l.addChildren(ctx, db, len(l.members)-1, child.Children); err != nil {

@@ -144,6 +144,11 @@ func TestWhatStopsATable(t *testing.T) {
 
 		spec.Children[0].Columns[0] = "a"
 		table := open(t, db, spec)
+		if db.Dialect() != database.MySQL { // there the catalogue is not read again in each transaction
+			db.Run("insert into t values (2, 2)")
+			connectortest.Must(table.Delete(t.Context(), keys(t, table)[1:], false, always))
+			table.nextCheck = time.Now().Add(time.Hour)
+		}
 		db.Run("create table late (a int, foreign key (a) references t (id) on delete cascade)", "insert into late values (1)")
 		_, err := table.Delete(t.Context(), keys(t, table), false, always)
 		wantError(t, err, "late")
@@ -176,6 +181,64 @@ func TestLockedRowsArePassedOver(t *testing.T) {
 		commit()
 		db.Want("select id from t where id < 5 order by id", "2 4")
 	}, servers...)
+}
+
+func TestRowsAreDeletedAtOnceOnlyIfAllAreAsTheyWereRead(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		db.Run("create table t (id int primary key, org varchar(9), note text)", "insert into t select n, 'a', '' from "+db.Numbers(40))
+		table := open(t, db, Spec{Table: "t", Key: []string{"id"}, Read: []string{"org"}})
+		read := func(whole bool) (heads []*Head) {
+			for _, f := range connectortest.Must(table.Load(t.Context(), keys(t, table)[:20], whole)) {
+				if whole {
+					f.Digest = new(f.Sum())
+				}
+				heads = append(heads, &f.Head)
+			}
+			return heads
+		}
+		try := func(heads []*Head, want bool, left string) {
+			t.Helper()
+			if connectortest.Must(table.DeleteUnchanged(t.Context(), heads)) != want {
+				t.Fatal("deleted is", !want)
+			}
+			db.Want("select count(*) from t", left)
+		}
+		heads := read(false)
+		db.Run("update t set org = 'A' where id = 20")
+		try(heads, false, "40")
+
+		heads = read(true)
+		db.Run("update t set note = 'edited' where id = 7")
+		try(heads, false, "40")
+
+		heads = read(true)
+		commit := db.Begin("select id from t where id = 9 for update")
+		try(heads, false, "40")
+		commit()
+		try(heads, true, "20")
+
+		heads = read(false)
+		db.Run("update t set note = 'decides nothing' where id = 30")
+		try(heads[:19], true, "1")
+		try(heads[18:], false, "1")
+	}, servers...)
+}
+
+func TestOnlyOtherClientsWritesCountAsLoad(t *testing.T) {
+	t.Parallel()
+	for _, dialect := range servers {
+		db := databasetest.NewServer(t, dialect).New(t) // other tests write to the shared one
+		db.Run("create table t (id int primary key, n int)", "insert into t select n, 0 from "+db.Numbers(9))
+		table := open(t, db, Spec{Table: "t", Key: []string{"id"}})
+		before := connectortest.Must(table.othersWrites(t.Context()))
+		for _, key := range keys(t, table)[1:] {
+			connectortest.Must(table.Delete(t.Context(), []database.Row{key}, false, always))
+		}
+		db.Run("update t set n = 1", "update t set n = 2", "insert into t values (10, 0)")
+		if writes := connectortest.Must(table.othersWrites(t.Context())) - before; writes != 3 {
+			t.Errorf("%s: counted %d writes of other clients", dialect, writes)
+		}
+	}
 }
 
 func TestADeletionThatATriggerSwallowsIsAnError(t *testing.T) {

@@ -2,6 +2,7 @@ package rows
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"regexp"
@@ -19,6 +20,16 @@ import (
 type Head struct {
 	Key    database.Row
 	Values database.Row // of the columns in Spec.Read
+	// Digest, if set, is the Sum of the row and its children as they were archived or shown to the hooks.
+	Digest *[sha256.Size]byte
+}
+
+// matches reports whether a row without children is as it was read. It is given whole if there is a Digest.
+func (h *Head) matches(row database.Row) bool {
+	if h.Digest == nil {
+		return slices.Equal(h.Values, row)
+	}
+	return *h.Digest == sum(row, nil)
 }
 
 // Text is a value as a selector compares it. Bytes are in lower-case hexadecimal.
@@ -65,35 +76,54 @@ func (a *arguments) addInteger(n int64) string {
 
 var uuid = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
+// CanHold reports whether a value in a column of the class Text, UUID or Bytes could have that Text.
+func CanHold(class catalog.Class, text string) bool {
+	switch class {
+	case catalog.UUID:
+		return uuid.MatchString(text)
+	case catalog.Bytes:
+		_, err := hex.DecodeString(text)
+		return err == nil
+	}
+	return utf8.ValidString(text) && !strings.ContainsRune(text, 0)
+}
+
 // Equal describes the rows in which a column of Spec.Read has that Text.
 func Equal(place int, text string) Filter {
+	const everyRow, noRow = "1 = 1", "1 = 0"
+	n, err := strconv.ParseInt(text, 10, 64)
+	isInteger := err == nil
+	_, err = strconv.ParseFloat(text, 64)
+	isOtherNumber := err == nil && !isInteger
+	decoded, _ := hex.DecodeString(text) // CanHold says whether it is hexadecimal
+	asText, asBytes := database.TextValue(text), database.Value{Kind: database.Bytes, Text: string(decoded)}
 	return func(t *Table, args *arguments) string {
 		column, class := t.readColumn(place)
-		var forms []string
-		n, err := strconv.ParseInt(text, 10, 64)
-		isInteger := err == nil
-		bytes, err := hex.DecodeString(text)
-		isBytes := err == nil
-		isText := utf8.ValidString(text) && !strings.ContainsRune(text, 0)
-		_, err = strconv.ParseFloat(text, 64)
-		otherNumber := err == nil && !isInteger
-		switch {
-		case (class == catalog.Integer || class == catalog.Dynamic) && otherNumber:
-			return "1 = 1"
-		case class == catalog.Integer && isInteger:
-			forms = []string{args.addInteger(n)}
-		case class == catalog.Text && isText, class == catalog.UUID && uuid.MatchString(text):
-			forms = []string{args.add(database.TextValue(text))}
-		case class == catalog.Bytes && isBytes:
-			forms = []string{args.add(database.Value{Kind: database.Bytes, Text: string(bytes)})}
-		case class == catalog.Dynamic:
-			forms = []string{args.add(database.TextValue(text)), args.addInteger(n), args.add(database.Value{Kind: database.Bytes, Text: string(bytes)})}
-		case slices.Contains([]catalog.Class{catalog.Integer, catalog.Text, catalog.UUID, catalog.Bytes}, class):
-			return "1 = 0"
+		switch class {
+		case catalog.Dynamic:
+			if isOtherNumber {
+				return everyRow
+			}
+			return fmt.Sprintf("%s in (%s, %s, %s)", column, args.add(asText), args.addInteger(n), args.add(asBytes))
+		case catalog.Integer:
+			if isOtherNumber {
+				return everyRow
+			}
+			if isInteger {
+				return column + " = " + args.addInteger(n)
+			}
+		case catalog.Text, catalog.UUID:
+			if CanHold(class, text) {
+				return column + " = " + args.add(asText)
+			}
+		case catalog.Bytes:
+			if CanHold(class, text) {
+				return column + " = " + args.add(asBytes)
+			}
 		default:
-			return "1 = 1"
+			return everyRow
 		}
-		return column + " in (" + strings.Join(forms, ", ") + ")"
+		return noRow
 	}
 }
 
@@ -182,29 +212,28 @@ func (t *Table) CountKeyless(ctx context.Context, filters []Filter) (int, error)
 	return t.Count(ctx, append(slices.Clone(filters), keyless)...)
 }
 
-// Holding returns those of the texts that some row has in a column of Spec.Read.
-func (t *Table) Holding(ctx context.Context, place int, texts []string) (map[string]bool, error) {
-	found := map[string]bool{}
+// Having shows visit the values of Spec.Read in each row that has one of the texts in one of those columns. The
+// database may take other texts for equal. visit must not keep the values.
+func (t *Table) Having(ctx context.Context, place int, texts []string, visit func(database.Row)) error {
 	column, _ := t.readColumn(place)
-	err := t.reading(ctx, func(ctx context.Context) error {
+	each := database.Limit{Skip: func(values database.Row) bool {
+		visit(values)
+		return true
+	}}
+	return t.reading(ctx, func(ctx context.Context) error {
 		for part := range slices.Chunk(texts, listSize(1)) {
 			keys := make([]database.Row, len(part))
 			for i, text := range part {
 				keys[i] = database.Row{database.TextValue(text)}
 			}
 			args := arguments{dialect: t.dialect}
-			query := "select " + t.selected(0, t.read[place:place+1]) + t.from(0) + " where " + args.among([]string{column}, keys, false)
-			note := func(row database.Row) bool {
-				found[row[0].Text] = true
-				return true
-			}
-			if _, err := t.session.Read(ctx, database.Limit{Skip: note}, query, args.values...); err != nil {
+			query := "select " + t.selected(0, t.read) + t.from(0) + " where " + args.among([]string{column}, keys, false)
+			if _, err := t.session.Read(ctx, each, query, args.values...); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	return found, err
 }
 
 // Least returns the values of Spec.Read in the row that has the least in one of those columns, or nil if there is

@@ -37,9 +37,22 @@ func (t *Table) named(member int, places []int) []string {
 	return names
 }
 
+// unqualified returns some of the table's own columns, as a DELETE names them. MariaDB's takes no alias.
+func (t *Table) unqualified(places []int) []string {
+	names := make([]string, len(places))
+	for i, place := range places {
+		names[i] = t.dialect.Quote(t.table().Columns[place].Name)
+	}
+	return names
+}
+
 // selected returns the list that reads those columns with no driver in a position to change a value.
 func (t *Table) selected(member int, places []int) string {
-	list := t.named(member, places)
+	return t.exactly(t.named(member, places), member, places)
+}
+
+// exactly is selected for columns that are named already.
+func (t *Table) exactly(list []string, member int, places []int) string {
 	for i, place := range places {
 		class := t.members[member].Columns[place].Class
 		switch {

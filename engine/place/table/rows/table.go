@@ -27,12 +27,18 @@ type Table struct {
 	db      *database.DB
 	session *database.Session
 	dialect database.Dialect
-	// nextCheck is when a transaction must read the catalogue again.
-	nextCheck time.Time
+	// A transaction reads the catalogue again after nextCheck, or if its catalog.Stamp is no longer checkedStamp.
+	nextCheck    time.Time
+	checkedStamp string
 	// cascade is why nothing may be deleted, if the schema forbids it.
 	cascade error
-	closed  bool
-	preview *Preview
+	// returnsDeleted is set if the server has DELETE … RETURNING, and can fail it at once at a locked row.
+	returnsDeleted bool
+	// transactions counts those that may have written.
+	transactions int64
+	lastLoad     serverLoad
+	closed       bool
+	preview      *Preview
 }
 
 // Open connects, and reads the catalogue.
@@ -53,7 +59,13 @@ func Open(ctx context.Context, settings database.Settings, spec Spec) (*Table, e
 }
 
 func (t *Table) prepare(ctx context.Context) error {
+	t.returnsDeleted = t.dialect == database.Postgres
 	if t.dialect == database.MySQL {
+		version, err := t.session.All(ctx, "select version()")
+		if err != nil {
+			return err
+		}
+		t.returnsDeleted = strings.Contains(version[0][0].Text, "MariaDB")
 		// The session is never used for anything else. With no wait at all, MariaDB fails SKIP LOCKED.
 		for _, setting := range []string{
 			"set time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', foreign_key_checks = 1",
@@ -101,6 +113,7 @@ func (t *Table) reading(ctx context.Context, work func(context.Context) error) e
 func (t *Table) writing(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, transactionTimeout)
 	defer cancel()
+	t.transactions++
 	begin := "begin"
 	if t.dialect == database.SQLite {
 		begin = "begin immediate"
@@ -171,12 +184,13 @@ func (t *Table) CheckDeletable(ctx context.Context) error {
 	return err
 }
 
-// recheck makes sure that the schema is still the one that the rows were read under. Some catalogues are slow, so it
-// takes at most a twentieth of the time.
+// recheck makes sure that the schema is still the one that the rows were read under. Some catalogues are slow, so
+// unless a foreign key is known to be new, it takes at most a twentieth of the time.
 func (t *Table) recheck(ctx context.Context) error {
 	began := time.Now()
-	if began.Before(t.nextCheck) {
-		return nil
+	stamp, err := catalog.Stamp(ctx, t.session.Querier)
+	if err != nil || (stamp == t.checkedStamp && began.Before(t.nextCheck)) {
+		return err
 	}
 	now, err := readLayout(ctx, t.session.Querier, t.spec)
 	if err == nil {
@@ -187,6 +201,7 @@ func (t *Table) recheck(ctx context.Context) error {
 	}
 	if err == nil {
 		t.nextCheck = time.Now().Add(20 * time.Since(began))
+		t.checkedStamp = stamp
 	}
 	return err
 }
@@ -220,14 +235,10 @@ func (t *Table) Warnings(ctx context.Context, searched []int) (warnings []string
 	for _, i := range searched {
 		lacksIndex(t.table(), t.Columns()[i].Name)
 	}
-	for i, m := range t.members {
-		if i > 0 {
-			lacksIndex(m.Table, m.columns...)
-		}
-		for _, trigger := range m.Triggers {
-			warnings = append(warnings, fmt.Sprintf("the trigger %s of %s runs at each deletion, and Ebb cannot see what it does", trigger, m.Name))
-		}
+	for _, m := range t.members[1:] {
+		lacksIndex(m.Table, m.columns...)
 	}
+	warnings = append(warnings, t.TriggerWarnings()...)
 	err = t.reading(ctx, func(ctx context.Context) error {
 		for _, k := range t.keepers {
 			keeper, err := catalog.Read(ctx, t.session.Querier, k.from.String())
@@ -239,4 +250,14 @@ func (t *Table) Warnings(ctx context.Context, searched []int) (warnings []string
 		return nil
 	})
 	return warnings, err
+}
+
+// TriggerWarnings names the triggers that run at a deletion. One may keep a copy of the row.
+func (t *Table) TriggerWarnings() (warnings []string) {
+	for _, m := range t.members {
+		for _, trigger := range m.Triggers {
+			warnings = append(warnings, fmt.Sprintf("the trigger %s of %s runs at each deletion, and Ebb cannot see what it does", trigger, m.Name))
+		}
+	}
+	return warnings
 }
