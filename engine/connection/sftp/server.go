@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -20,6 +21,8 @@ import (
 const (
 	// atOnce is how many files one call works on, so that their round trips overlap.
 	atOnce = 64
+	// openPerChannel is how many files are written together on each of several channels.
+	openPerChannel = 32
 	// manyFiles is enough to be worth more channels.
 	manyFiles = 32
 )
@@ -149,14 +152,12 @@ func (s *server) Write(ctx context.Context, dir string, files []filesystem.NewFi
 			writers = c.writers()
 		}
 		now := time.Now()
-		group, failed := errgroup.WithContext(context.Background())
-		group.SetLimit(atOnce)
-		for i, f := range files {
-			if failed.Err() == nil {
-				group.Go(func() error { return write(writers[i%len(writers)], path.Join(dir, f.Name), f.Body, now) })
+		var err error
+		for group := range slices.Chunk(files, max(atOnce, openPerChannel*len(writers))) {
+			if err = writeTogether(writers, dir, group, now); err != nil {
+				break
 			}
 		}
-		err := group.Wait()
 		if _, refused := errors.AsType[*sftp.StatusError](err); refused && c.isFull(dir) {
 			return syscall.ENOSPC
 		}
@@ -164,23 +165,42 @@ func (s *server) Write(ctx context.Context, dir string, files []filesystem.NewFi
 	})
 }
 
-// write always makes a new file, so it never writes through a link.
-func write(client *sftp.Client, name string, body io.Reader, modified time.Time) error {
+// writeTogether writes all of the files before it flushes any, so that they share the flushes of the server's disk.
+func writeTogether(writers []*sftp.Client, dir string, files []filesystem.NewFile, modified time.Time) error {
+	var written sync.WaitGroup
+	written.Add(len(files))
+	var group errgroup.Group
+	for i, file := range files {
+		group.Go(func() error {
+			f, err := write(writers[i%len(writers)], path.Join(dir, file.Name), file.Body, modified)
+			written.Done()
+			if err != nil {
+				return err
+			}
+			written.Wait()
+			return errors.Join(flush(f), f.Close())
+		})
+	}
+	return group.Wait()
+}
+
+// write always makes a new file, so it never writes through a link. It leaves the file open.
+func write(client *sftp.Client, name string, body io.Reader, modified time.Time) (*sftp.File, error) {
 	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL | os.O_TRUNC
 	f, err := client.OpenFile(name, flags)
 	if err != nil && client.Remove(name) == nil {
 		f, err = client.OpenFile(name, flags)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	_ = f.Chmod(0o640)                             // a server that refuses this has its own rules of access
-	_, err = io.Copy(struct{ io.Writer }{f}, body) // the file's own ReadFrom would send one packet at a time
-	if err == nil {
-		_ = client.Chtimes(name, modified, modified) // a server that refuses this keeps its own time
-		err = flush(f)
+	_ = f.Chmod(0o640) // a server that refuses this has its own rules of access
+	// The file's own ReadFrom would send one packet at a time.
+	if _, err := io.Copy(struct{ io.Writer }{f}, body); err != nil {
+		return nil, errors.Join(err, f.Close())
 	}
-	return errors.Join(err, f.Close())
+	_ = client.Chtimes(name, modified, modified) // a server that refuses this keeps its own time
+	return f, nil
 }
 
 // flush does nothing on a server that cannot be asked to.

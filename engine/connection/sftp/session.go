@@ -48,7 +48,7 @@ func (s Settings) connect(ctx context.Context) (*session, error) {
 	}
 	c := &session{settings: s, conn: conn}
 	defer context.AfterFunc(ctx, c.close)()
-	shaken, channels, requests, err := ssh.NewClientConn(conn, s.Address, &ssh.ClientConfig{
+	shaken, channels, requests, err := ssh.NewClientConn(&batchingConn{Conn: conn}, s.Address, &ssh.ClientConfig{
 		User: s.User, Auth: logins, HostKeyCallback: s.checkHostKey, HostKeyAlgorithms: s.hostKeyAlgorithms(),
 	})
 	unknown, isUnknown := errors.AsType[*unknownHost](err)
