@@ -136,3 +136,17 @@ func TestAnUpgradedStoreKeepsItsLeftoversUntilThatIsAccepted(t *testing.T) {
 	s.sweepAfter(0)
 	s.wantLeft("", "")
 }
+
+func TestASweepTakesAClosedTenantsMessagesOutOfFilesThatWereSetAside(t *testing.T) {
+	t.Parallel()
+	s := newSpecimen(t)
+	s.write("channels/files/channel.yaml", []byte(filesChannel))
+	s.closeEast()
+	s.write("in/mixed.hl7", []byte(specimenMessage("east", "M1", 0)+specimenMessage("west", "M2", 0)))
+	s.deliver()
+	s.sweepAfter(0)
+	s.wantLeft("M2", "")
+	if ids := s.archivedIDs(); len(ids) > 0 {
+		t.Errorf("the archives have %v", ids)
+	}
+}

@@ -18,6 +18,9 @@ import (
 	"ebb/engine/place"
 	"ebb/engine/place/bucket"
 	"ebb/engine/place/eraser"
+	"ebb/engine/place/folder"
+	"ebb/engine/place/inventory"
+	"ebb/engine/place/leftovers"
 	"ebb/engine/place/table"
 	"ebb/engine/purge"
 	"ebb/engine/query"
@@ -58,19 +61,19 @@ func (e *Engine) wire() {
 	archives.RowKey = e.tables.ArchivedKey
 	archives.HeldRows = e.tables.HeldRows
 	finder.Elsewhere = e.answersElsewhere
-	inventory := &place.Inventory{Archive: archives}
+	listed := &inventory.Inventory{Archive: archives}
 	// In the order in which a sweep and a purge remove.
 	places := []place.Place{
-		&place.Leftovers{Store: store, Settings: settings, Deleter: deleter},
+		&leftovers.Leftovers{Store: store, Settings: settings, Deleter: deleter},
 		&place.Messages{Store: store, Deleter: deleter, Archives: archives},
-		&place.Folders{Store: store, Settings: settings, Deleter: deleter, Logger: logger},
+		&folder.Folders{Store: store, Settings: settings, Deleter: deleter, Logger: logger},
 		e.tables,
 		buckets,
 		archives,
 		e.erasers,
-		inventory,
+		listed,
 	}
-	inventory.Places = places
+	listed.Places = places
 
 	lookups := &lookup.Service{
 		Alarms: alarms, Edited: func(path, hash string) error { return auditor.RecordFiles(map[string]string{path: hash}) },
@@ -104,7 +107,7 @@ func (e *Engine) wire() {
 			return purger.Resume(ctx)
 		})
 	}
-	inventory.ResumePurges = e.erasers.ResumePurges
+	listed.ResumePurges = e.erasers.ResumePurges
 	sweeper := &sweep.Sweeper{
 		Log: log, Store: store, Settings: settings, Auditor: auditor, Alarms: alarms, Deleter: deleter, Archive: archives,
 		Logger: logger, Now: now, Places: places, ResumePurges: purger.Resume, Compact: maintainer.CompactSoon, DryRun: channels.DryRun,
@@ -116,11 +119,11 @@ func (e *Engine) wire() {
 	reporter.Finder = finder
 	reporter.Archive = archives
 	reporter.Channels = channels
-	reporter.Inventory = inventory
+	reporter.Inventory = listed
 	reporter.Tables = e.tables
 	reporter.NextSweep = sweeper.Next
 	e.Service = admin.Service{
-		Reporter: reporter, Maintainer: maintainer, Sweeper: sweeper, Purger: purger, Inventory: inventory,
+		Reporter: reporter, Maintainer: maintainer, Sweeper: sweeper, Purger: purger, Inventory: listed,
 		Exporter: &export.Exporter{
 			Log: log, Store: store, Settings: settings, Auditor: auditor, Finder: finder, Deleter: deleter, Now: now, Places: places,
 		},

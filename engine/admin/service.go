@@ -16,7 +16,7 @@ import (
 	"ebb/engine/deliver"
 	"ebb/engine/export"
 	"ebb/engine/maintain"
-	"ebb/engine/place"
+	"ebb/engine/place/inventory"
 	"ebb/engine/purge"
 	"ebb/engine/query"
 	"ebb/engine/records"
@@ -40,7 +40,7 @@ type Service struct {
 	*sweep.Sweeper
 	*purge.Purger
 	*export.Exporter
-	*place.Inventory
+	*inventory.Inventory
 	*records.Keeper
 	*query.Reader
 	*channel.Set

@@ -15,7 +15,7 @@ import (
 	"ebb/engine/deletion"
 	"ebb/engine/fault"
 	"ebb/engine/hooks"
-	"ebb/engine/place"
+	"ebb/engine/place/inventory"
 	"ebb/engine/project"
 	"ebb/eventlog"
 	"ebb/eventlog/audit"
@@ -159,7 +159,7 @@ func (m *Maintainer) listUnknownTimes(unknown []event.LostReceipts) error {
 	}
 	var events []event.Event
 	for _, span := range unknown {
-		events = append(events, place.UnlistedArchives(projections.Time(span.From), projections.Time(span.To)))
+		events = append(events, inventory.Unlisted(projections.Time(span.From), projections.Time(span.To)))
 	}
 	return errors.Join(m.Log.Append(events...), m.Store.Applied())
 }
@@ -185,11 +185,11 @@ func (m *Maintainer) repeatHistory(ctx context.Context, later *historyAfterBacku
 	events := later.tenants
 	// A store of format 1 gets its whole inventory from the entries at its first start.
 	if m.Store.State().Format != 0 {
-		inventory, err := m.Store.Archives()
+		listed, err := m.Store.Archives()
 		if err != nil {
 			return err
 		}
-		events = append(events, m.withArchivePlace(later.inventory.events(inventory))...)
+		events = append(events, m.withArchivePlace(later.inventory.events(listed))...)
 	}
 	if err := m.Log.Append(events...); err != nil {
 		return err

@@ -90,8 +90,8 @@ func (a Answers) keep(p *Purge, kept keptAnswer) error {
 	})
 }
 
-// addEarlier adds to a place's answer what earlier runs of the purge erased there, and keeps the sum.
-func (a Answers) addEarlier(p *Purge, name, kind string) error {
+// AddEarlier adds to a place's answer what earlier runs of the purge erased there, and keeps the sum.
+func (a Answers) AddEarlier(p *Purge, name, kind string) error {
 	if p.Preview {
 		return nil
 	}

@@ -86,8 +86,8 @@ func ArchiveFault(name string, err error) error {
 	return fault.Errorf(fault.Failed, "archive-unreadable", "%s: %v", name, err)
 }
 
-// withoutPath leaves only the cause of a fault in a file, for a log that must not name it.
-func withoutPath(err error) error {
+// WithoutPath leaves only the cause of a fault in a file, for a log that must not name it.
+func WithoutPath(err error) error {
 	if fault, ok := errors.AsType[*fs.PathError](err); ok {
 		return fault.Err
 	}

@@ -42,6 +42,10 @@ type copyReading struct {
 	fields []byte
 }
 
+func newCopyReading(r project.Reading) copyReading {
+	return copyReading{r.Secret.Tenant, event.Marshal(&event.Fields{Values: r.Fields.Values})}
+}
+
 // copyMatch says why a line is of interest, if it is.
 type copyMatch int
 
@@ -96,7 +100,9 @@ func (a *Archives) ReadCopy(row *archive.Row) (today, then project.Reading) {
 	for _, name := range slices.Sorted(maps.Keys(row.Added)) {
 		then.Fields.Added = append(then.Fields.Added, event.Field{Name: name, Values: row.Added[name]})
 	}
-	then.Fields.Source, then.Fields.Lookups, then.Fields.Reply = row.Source, row.Lookups, row.Reply
+	then.Fields.Source = row.Source
+	then.Fields.Lookups = row.Lookups
+	then.Fields.Reply = row.Reply
 	project.Renormalize(stored, &then.Secret, &then.Fields)
 	if s := a.Settings.Current().Schema(row.Channel); s != nil {
 		if today = s.Read(row.Body); today.Unparsed == nil {
@@ -119,10 +125,7 @@ func rowReading(fields map[string][]string, tenant string) (r project.Reading) {
 }
 
 func (a *Archives) newCopy(row *archive.Row, today, then project.Reading) *archivedCopy {
-	reading := func(r project.Reading) copyReading {
-		return copyReading{r.Secret.Tenant, event.Marshal(&event.Fields{Values: r.Fields.Values})}
-	}
-	c := &archivedCopy{id: row.ID, channel: row.Channel, today: reading(today), then: reading(then), ancestors: row.Ancestors}
+	c := &archivedCopy{id: row.ID, channel: row.Channel, today: newCopyReading(today), then: newCopyReading(then), ancestors: row.Ancestors}
 	for _, tenant := range row.Tenants {
 		c.links = append(c.links, a.Store.TenantTag(tenant))
 	}
@@ -139,6 +142,16 @@ func (a *Archives) newCopy(row *archive.Row, today, then project.Reading) *archi
 // HoldsOn returns what holds an archived message.
 func (a *Archives) HoldsOn(holds *projections.Holds, row *archive.Row, today, then project.Reading) (projections.Holding, error) {
 	return a.newCopy(row, today, then).holding(a.Store, holds)
+}
+
+// HoldsOnUnstored returns what holds a message that has no id.
+func HoldsOnUnstored(store *projections.Store, holds *projections.Holds, channel string, r project.Reading) (projections.Holding, error) {
+	reading := newCopyReading(r)
+	c := archivedCopy{channel: channel, today: reading, then: reading}
+	if r.Secret.Key != "" {
+		c.key = store.Tags.Key(channel, r.Secret.Key)
+	}
+	return c.holding(store, holds)
 }
 
 // holding returns a hold that covers the copy by either definitions, or whatever holds the record that it is a version of.

@@ -56,7 +56,7 @@ func (a *Archives) Count(ctx context.Context, q *search.Query, progress access.P
 			return found, err
 		}
 		if file.err != nil {
-			gap := search.Unsearched{File: a.AuditName(stored), Count: 1, Cause: withoutPath(file.err).Error()}
+			gap := search.Unsearched{File: a.AuditName(stored), Count: 1, Cause: WithoutPath(file.err).Error()}
 			found.Gaps = append(found.Gaps, gap)
 		}
 		if len(file.copies) == 0 {

@@ -64,7 +64,7 @@ func (x *archiveExpiry) expireAll(ctx context.Context, p *project.Settings, l Li
 			file.listed.Channel = header.Channel
 			fileErr = a.Deleter.Maintain(func() error { return x.expire(ctx, file) })
 		}
-		err = errors.Join(err, ArchiveFault(file.auditName, withoutPath(fileErr)))
+		err = errors.Join(err, ArchiveFault(file.auditName, WithoutPath(fileErr)))
 		if ctx.Err() != nil {
 			break
 		}

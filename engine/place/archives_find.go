@@ -289,7 +289,7 @@ func (p *Purge) reportUnsearchedArchives() {
 		if file.err != nil {
 			gap := search.Unsearched{Channel: file.Folder(), File: file.Name, Count: 1, Cause: file.err.Error()}
 			p.archiveGap(gap, "unreadable: "+file.auditName)
-			p.await("archives that cannot be read")
+			p.Await("archives that cannot be read")
 		} else if len(file.blind) > 0 {
 			blind[file.listed.Channel] = append(blind[file.listed.Channel], file.blind...)
 		}
@@ -354,7 +354,7 @@ func (a *Archives) Remove(ctx context.Context, p *Purge) error {
 		if err := cmp.Or(ctx.Err(), a.purgeFile(ctx, p, file)); errors.Is(err, archive.ErrLocked) {
 			p.noteLocked(file, err)
 		} else if err != nil {
-			return fmt.Errorf("archive %s: %w", file.auditName, withoutPath(err))
+			return fmt.Errorf("archive %s: %w", file.auditName, WithoutPath(err))
 		}
 	}
 	return nil
@@ -434,5 +434,5 @@ func (p *Purge) keepInDoubt(file *archivedFile, cause error) {
 	if !slices.Contains(answer.Notes, cause.Error()) {
 		answer.Notes = append(answer.Notes, cause.Error())
 	}
-	p.await("archived rows whose table could not be asked")
+	p.Await("archived rows whose table could not be asked")
 }

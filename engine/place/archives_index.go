@@ -91,6 +91,6 @@ func (a *Archives) writeIndex(ctx context.Context, file archive.File, x *archive
 		return
 	}
 	if err := file.WriteIndex(ctx, a.Settings.Current().ArchiveKeys()[0], x); err != nil && ctx.Err() == nil {
-		a.Deleter.Logger.Warn("an archive has no index", "file", a.AuditName(file), "error", withoutPath(err))
+		a.Deleter.Logger.Warn("an archive has no index", "file", a.AuditName(file), "error", WithoutPath(err))
 	}
 }

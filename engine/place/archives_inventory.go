@@ -185,6 +185,25 @@ func (a *Archives) List(ctx context.Context) (Listing, error) {
 	return l, nil
 }
 
+// StoreAlarms says whether the archive store answers, and what is missing from it.
+func (a *Archives) StoreAlarms(ctx context.Context) (alarms []alarm.Alarm, reachable bool) {
+	if alarms := a.bucketAlarms(ctx); len(alarms) > 0 {
+		return alarms, false
+	}
+	switch l, err := a.List(ctx); {
+	case err != nil: // a failing store has an alarm of its own
+	case len(l.Missing) > 0:
+		count := alarm.Counted(len(l.Missing), "archive is", "archives are")
+		alarms = append(alarms, alarm.Alarm{
+			Code: alarm.ArchiveMissing, Hint: "`ebb archive list` names each; " + hintMissing,
+			Message: fmt.Sprintf("%s missing, the oldest being %s", count, l.Missing[0].File),
+		})
+	case errors.Is(l.Err, errOtherVolume):
+		alarms = append(alarms, alarm.Alarm{Code: alarm.ArchiveMissing, Message: l.Err.Error()})
+	}
+	return alarms, true
+}
+
 // findVolume reports whether the store has its marker. It fails if Ebb has archived there and the marker is gone.
 func (a *Archives) findVolume(ctx context.Context, p *project.Settings) (marked bool, err error) {
 	marker, err := p.ArchiveStore().Open(ctx, volumeMarker)

@@ -91,7 +91,7 @@ func (a *Archives) reportOldVersions(p *Purge, l Listing) {
 		if listed, known := l.listed[old.Name]; !known || p.mayReach(listed) {
 			gap := search.Unsearched{Channel: listed.Channel, File: old.Name, Count: 1, Cause: old.Error()}
 			p.archiveGap(gap, a.AuditName(old.File)+": "+gap.Cause)
-			p.await("old versions of archives")
+			p.Await("old versions of archives")
 		}
 	}
 }
@@ -111,7 +111,7 @@ func (p *Purge) noteLocked(file *archivedFile, cause error) {
 	}
 	answer := p.Answer(KindArchives, KindArchives)
 	answer.Notes = append(answer.Notes, file.auditName+": "+cause.Error())
-	p.await("the end of Object Lock on an archive")
+	p.Await("the end of Object Lock on an archive")
 }
 
 // bucketAlarms tries the bucket briefly, so that one which does not answer cannot hold up a status.

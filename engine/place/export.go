@@ -9,10 +9,8 @@ import (
 	"io/fs"
 	"maps"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"ebb/archive"
@@ -128,7 +126,8 @@ type exportedDelivery struct {
 	Body readable `json:"body"`
 }
 
-func (x *Export) addMessage(file, place, kind string, row *archive.Row) error {
+// AddMessage adds a message of some place to a file of lines.
+func (x *Export) AddMessage(file, place, kind string, row *archive.Row) error {
 	m := exportedMessage{Row: row, Body: row.Body}
 	for _, output := range row.Outputs {
 		m.Outputs = append(m.Outputs, output)
@@ -158,7 +157,7 @@ func (m *Messages) CopyOut(ctx context.Context, x *Export) error {
 		whole, err := m.Store.Whole(row)
 		switch {
 		case err == nil:
-			err = x.addMessage("store.ndjson", KindStore, KindStore, &whole)
+			err = x.AddMessage("store.ndjson", KindStore, KindStore, &whole)
 		case errors.Is(err, projections.ErrGone): // it was deleted meanwhile
 			err = nil
 		}
@@ -177,79 +176,12 @@ func (a *Archives) CopyOut(ctx context.Context, x *Export) error {
 		}
 		for row, err := range file.Rows(ctx, a.Settings.Current().ArchiveKeys(), archive.Whole) {
 			if err == nil && x.verdicts[row.ID] != nil {
-				err = x.addMessage("archives.ndjson", KindArchives, KindArchives, &row)
+				err = x.AddMessage("archives.ndjson", KindArchives, KindArchives, &row)
 			}
 			if err != nil {
-				return ArchiveFault(file.auditName, withoutPath(err))
+				return ArchiveFault(file.auditName, WithoutPath(err))
 			}
 		}
 	}
 	return nil
-}
-
-// CopyOut implements Exporter. It takes a tenant's loose files.
-func (f *Folders) CopyOut(ctx context.Context, x *Export) error {
-	if err := f.Remove(ctx, x.Purge); err != nil { // a preview, which says what cannot be searched
-		return err
-	}
-	for _, folder := range looseFolders(f.Settings.Current()) {
-		if folder.TenantDirs && x.Query.ReachesFolders() {
-			if err := exportFolder(x, folder.Name, folder.Dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				x.CannotSearch(folder.Name, KindFolder, 1, withoutPath(err).Error())
-			}
-		}
-	}
-	return nil
-}
-
-func exportFolder(x *Export, name, dir string) error {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
-		tenant, _, nested := strings.Cut(path, "/")
-		switch {
-		case err != nil || path == ".":
-			return err
-		case tenant != x.Query.Tenant && entry.IsDir():
-			return fs.SkipDir
-		case !nested || !entry.Type().IsRegular():
-			return nil
-		}
-		file, err := root.Open(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		x.Found(name, KindFolder)
-		return x.AddFile("folders/"+name, path, file)
-	})
-}
-
-// CopyOut implements Exporter. Find has named the places that are out of reach.
-func (*Inventory) CopyOut(context.Context, *Export) error { return nil }
-
-// leftoverExport copies out the messages that a purge would pick, held or not, and chooses none.
-type leftoverExport struct {
-	*leftoverPurge
-	to *Export
-}
-
-func (x leftoverExport) takes(m *leftoverMessage, modified time.Time) (bool, error) {
-	withheld := x.withheld
-	picked, err := x.leftoverPurge.takes(m, modified)
-	if err != nil || (!picked && x.withheld == withheld) {
-		return false, err
-	}
-	return false, x.to.addMessage("sources/"+x.rule.Name+".ndjson", x.rule.Name, KindLeftovers, &m.row)
-}
-
-// CopyOut implements Exporter.
-func (l *Leftovers) CopyOut(ctx context.Context, x *Export) error {
-	return l.search(ctx, x.Purge, func(picking *leftoverPurge) leftoverChooser { return leftoverExport{picking, x} })
 }

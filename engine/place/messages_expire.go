@@ -22,7 +22,7 @@ func (m *Messages) Expire(ctx context.Context, s *Sweep) error {
 // Expiring returns the store as package retention sweeps it, with the options of that sweep.
 func (m *Messages) Expiring(s *Sweep) (retention.Store, retention.Options) {
 	store := &expiring{Retention: s.Rules.Reader(m.Store), messages: m, sweep: s}
-	options := s.options()
+	options := s.Options()
 	options.Channels = s.Rules.InOrder()
 	if p := s.Rules.Project; p.Archive != nil {
 		options.Archive = &retention.Archive{

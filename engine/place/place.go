@@ -62,7 +62,8 @@ func (s *Sweep) NoteFailure(ctx context.Context, task string, err error) {
 	s.Report.Unfinished = append(s.Report.Unfinished, retention.Task{Name: task, Skip: skip})
 }
 
-func (s *Sweep) options() retention.Options {
+// Options returns those of package retention for this sweep.
+func (s *Sweep) Options() retention.Options {
 	return retention.Options{
 		Now: s.Report.At, DryRun: s.Report.DryRun, Log: s.Logger,
 		Progress: func(done int) { s.Caller.Progress("sweeping", int64(done), 0) },

@@ -1,6 +1,7 @@
 package place
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -82,11 +83,22 @@ func NewPurge(store *projections.Store, caller access.Caller, q *search.Query, b
 // Matched counts the messages that the selector picked.
 func (p *Purge) Matched() int { return len(p.verdicts) }
 
+// Stored yields the id of each stored message of a channel that the selector picked, and whether a hold keeps it.
+func (p *Purge) Stored(channel string) iter.Seq2[uint64, bool] {
+	return func(yield func(uint64, bool) bool) {
+		for id, v := range p.verdicts {
+			if v.stored && v.group.Channel == channel && !yield(id, v.held) {
+				return
+			}
+		}
+	}
+}
+
 // StaysOpen reports whether some place has yet to answer.
 func (p *Purge) StaysOpen() bool { return p.Retry || p.Missing != "" }
 
-// await keeps the purge open, to be run again at each sweep. The alarm gives what, so it names nobody.
-func (p *Purge) await(what string) {
+// Await keeps the purge open, to be run again at each sweep. The alarm gives what, so it names nobody.
+func (p *Purge) Await(what string) {
 	p.Retry = true
 	if !slices.Contains(p.Awaits, what) {
 		p.Awaits = append(p.Awaits, what)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"ebb/engine/place"
+	"ebb/engine/place/leftovers"
 	"ebb/engine/project"
 	"ebb/retention"
 )
@@ -20,7 +20,7 @@ func (r *Reporter) addInventory(ctx context.Context, p *project.Settings, result
 		a.Files, a.Missing = len(l.Files), len(l.Missing)
 		a.Oldest = l.Oldest(ctx, p)
 	}
-	for _, rule := range place.LeftoverRules(p) {
+	for _, rule := range leftovers.Rules(p) {
 		if slices.ContainsFunc(result.Folders, func(f FolderPolicy) bool { return f.Name == rule.Name }) {
 			continue
 		}

@@ -16,6 +16,7 @@ import (
 	"ebb/engine/channel"
 	"ebb/engine/deletion"
 	"ebb/engine/place"
+	"ebb/engine/place/inventory"
 	"ebb/engine/place/table"
 	"ebb/engine/project"
 	"ebb/engine/search"
@@ -42,7 +43,7 @@ type Reporter struct {
 	// Started gives when the engine began to run, and NextSweep when it sweeps again; each may be zero.
 	Started, NextSweep func() time.Time
 	// Inventory is nil on a node that stands by.
-	Inventory *place.Inventory
+	Inventory *inventory.Inventory
 	Tables    *table.Tables
 }
 

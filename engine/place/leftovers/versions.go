@@ -1,8 +1,9 @@
-package place
+package leftovers
 
 import (
 	"cmp"
 	"context"
+	"ebb/engine/place"
 
 	"ebb/engine/connector/file"
 	"ebb/engine/project"
@@ -10,7 +11,7 @@ import (
 
 // reportSourceVersions counts as unsearched the old versions in the folders of sources in a bucket. A source removes
 // a file's versions as it takes it, so these are what a lock or a missing right has kept.
-func reportSourceVersions(ctx context.Context, p *Purge, settings *project.Settings) {
+func reportSourceVersions(ctx context.Context, p *place.Purge, settings *project.Settings) {
 	for _, c := range settings.Channels {
 		if c.Source == nil || cmp.Or(p.Query.Channel, c.Name) != c.Name {
 			continue
@@ -22,9 +23,9 @@ func reportSourceVersions(ctx context.Context, p *Purge, settings *project.Setti
 		name := c.Name + "/versions"
 		switch count, err := source.OldVersions(ctx); {
 		case err != nil:
-			p.CannotSearch(name, KindLeftovers, 1, "the source's bucket could not be searched for old versions: "+err.Error())
+			p.CannotSearch(name, place.KindLeftovers, 1, "the source's bucket could not be searched for old versions: "+err.Error())
 		case count > 0:
-			p.CannotSearch(name, KindLeftovers, count, "the source's bucket keeps old versions of files; remove them there, "+
+			p.CannotSearch(name, place.KindLeftovers, count, "the source's bucket keeps old versions of files; remove them there, "+
 				"once Object Lock allows it, and give the key s3:DeleteObjectVersion")
 		}
 	}

@@ -1,7 +1,9 @@
-package place
+// Package inventory keeps the log's list of places, and answers for those that the project no longer names.
+package inventory
 
 import (
 	"context"
+	"ebb/engine/place"
 	"errors"
 	"fmt"
 	"io"
@@ -29,8 +31,8 @@ import (
 // Inventory keeps the log's list of places current, and answers for those that the configuration no longer names.
 // Ebb changes nothing in such a place, which may be someone else's by now. It only refuses to call it empty.
 type Inventory struct {
-	Archive *Archives
-	Places  []Place
+	Archive *place.Archives
+	Places  []place.Place
 	// ResumePurges goes on with the purges that are open.
 	ResumePurges func(context.Context) error
 
@@ -40,8 +42,8 @@ type Inventory struct {
 	staleAt time.Time
 }
 
-// Describe implements Place.
-func (*Inventory) Describe(*project.Settings) []Info { return nil }
+// Describe implements place.Place.
+func (*Inventory) Describe(*project.Settings) []place.Info { return nil }
 
 func listedPlaces(store *projections.Store) []event.PlaceListed {
 	places := projections.Look(store, func(s *event.Checkpoint) map[string]event.PlaceListed { return maps.Clone(s.Places) })
@@ -76,7 +78,7 @@ func (i *Inventory) Note(p *project.Settings) error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(named)) {
 		listed := named[key]
-		listed.Used = known[key].Used || listed.Kind == KindFolder && !isEmptyFolder(p, listed, "")
+		listed.Used = known[key].Used || listed.Kind == place.KindFolder && !isEmptyFolder(p, listed, "")
 		if listed != known[key] {
 			changes = append(changes, &listed)
 		}
@@ -86,7 +88,7 @@ func (i *Inventory) Note(p *project.Settings) error {
 
 // isEmptyFolder reports whether a place is a local folder with nothing in it or, given a name, nothing of that name.
 func isEmptyFolder(p *project.Settings, listed event.PlaceListed, name string) bool {
-	if listed.Kind != KindFolder && listed.Kind != KindLeftovers {
+	if listed.Kind != place.KindFolder && listed.Kind != place.KindLeftovers {
 		return false
 	}
 	dir := listed.Where
@@ -112,21 +114,21 @@ func (i *Inventory) former() (places []event.PlaceListed) {
 	named := i.named(p)
 	for _, listed := range listedPlaces(i.Archive.Store) {
 		// Archives are on the inventory one by one.
-		if _, still := named[listed.Key()]; !still && listed.Kind != KindArchives && !isEmptyFolder(p, listed, "") {
+		if _, still := named[listed.Key()]; !still && listed.Kind != place.KindArchives && !isEmptyFolder(p, listed, "") {
 			places = append(places, listed)
 		}
 	}
 	return places
 }
 
-// Find implements Place.
-func (i *Inventory) Find(_ context.Context, p *Purge) error {
+// Find implements place.Place.
+func (i *Inventory) Find(_ context.Context, p *place.Purge) error {
 	q, settings := p.Query, i.Archive.Settings.Current()
 	for _, listed := range i.former() {
 		channel, _, _ := strings.Cut(listed.Name, "/")
 		inReach := q.Message == 0 && q.ReachesChannel(channel)
 		switch listed.Kind {
-		case KindFolder, KindBucket:
+		case place.KindFolder, place.KindBucket:
 			inReach = q.ReachesFolders() && !isEmptyFolder(settings, listed, q.Tenant)
 		case kindUnlisted:
 			inReach = true
@@ -137,20 +139,20 @@ func (i *Inventory) Find(_ context.Context, p *Purge) error {
 			p.Forgotten = append(p.Forgotten, listed.Key())
 		case listed.Kind == kindUnlisted:
 			p.CannotSearch(listed.Name, listed.Kind, 1, "Ebb cannot know of "+listed.Where)
-			p.await(listed.Where)
+			p.Await(listed.Where)
 		default:
 			p.CannotSearch(listed.Name, listed.Kind, 1, "the project no longer names "+listed.Where+", which may still hold something")
-			p.await(fmt.Sprintf("the %s %s, which the project no longer names", listed.Kind, listed.Name))
+			p.Await(fmt.Sprintf("the %s %s, which the project no longer names", listed.Kind, listed.Name))
 		}
 	}
 	return nil
 }
 
-// Remove implements Place.
-func (*Inventory) Remove(context.Context, *Purge) error { return nil }
+// Remove implements place.Place.
+func (*Inventory) Remove(context.Context, *place.Purge) error { return nil }
 
-// Expire implements Place.
-func (i *Inventory) Expire(ctx context.Context, s *Sweep) error {
+// Expire implements place.Place.
+func (i *Inventory) Expire(ctx context.Context, s *place.Sweep) error {
 	if !s.Report.DryRun {
 		s.NoteFailure(ctx, "the inventory", i.Note(s.Rules.Project))
 	}
@@ -187,23 +189,7 @@ func (i *Inventory) Alarms(ctx context.Context) []alarm.Alarm {
 	if began.Before(i.staleAt) {
 		return i.alarms
 	}
-	alarms := i.Archive.bucketAlarms(ctx)
-	reachable := len(alarms) == 0
-	var l Listing
-	var err error
-	if reachable {
-		l, err = i.Archive.List(ctx)
-	}
-	switch {
-	case err != nil: // a failing store has an alarm of its own
-	case len(l.Missing) > 0:
-		alarms = append(alarms, alarm.Alarm{
-			Code: alarm.ArchiveMissing, Hint: "`ebb archive list` names each; " + hintMissing,
-			Message: fmt.Sprintf("%s missing, the oldest being %s", alarm.Counted(len(l.Missing), "archive is", "archives are"), l.Missing[0].File),
-		})
-	case errors.Is(l.Err, errOtherVolume):
-		alarms = append(alarms, alarm.Alarm{Code: alarm.ArchiveMissing, Message: l.Err.Error()})
-	}
+	alarms, reachable := i.Archive.StoreAlarms(ctx)
 	for _, problem := range i.Problems() {
 		alarms = append(alarms, alarm.Alarm{Code: problem.Code, Message: problem.Message, Hint: problem.Hint})
 	}
@@ -218,7 +204,7 @@ func (i *Inventory) Alarms(ctx context.Context) []alarm.Alarm {
 }
 
 // ForgetArchive gives up archives that are lost, or places that the project no longer names. Later receipts name them.
-func (i *Inventory) ForgetArchive(ctx context.Context, caller access.Caller, req ForgetRequest) (result ForgetResult, err error) {
+func (i *Inventory) ForgetArchive(ctx context.Context, caller access.Caller, req place.ForgetRequest) (result place.ForgetResult, err error) {
 	a := i.Archive
 	a.Settings.AwaitEdit(ctx)
 	done := auditlog.Entry(caller, audit.ArchiveForget, "", audit.Detail{"reason": audit.Text(req.Reason)})
@@ -244,7 +230,7 @@ func (i *Inventory) ForgetArchive(ctx context.Context, caller access.Caller, req
 	return result, err
 }
 
-func (i *Inventory) planForgetting(l Listing, req ForgetRequest) (names []string, events []event.Event, err error) {
+func (i *Inventory) planForgetting(l place.Listing, req place.ForgetRequest) (names []string, events []event.Event, err error) {
 	now := i.Archive.Deleter.Now().UnixMilli()
 	unknown := slices.Clone(req.Files)
 	asked := func(matches func(given string) bool) bool {
@@ -260,7 +246,7 @@ func (i *Inventory) planForgetting(l Listing, req ForgetRequest) (names []string
 	}
 	// With nothing left to wait for, archiving may start anew in the folder as it is.
 	if p := i.Archive.Settings.Current(); p.Archive != nil && len(names) > 0 && len(names) == len(l.Missing) {
-		events = append(events, &event.PlaceRemoved{Key: ArchivePlace(p).Key()})
+		events = append(events, &event.PlaceRemoved{Key: place.ArchivePlace(p).Key()})
 	}
 	for _, listed := range i.former() {
 		if asked(func(given string) bool { return given == listed.Name || given == listed.Where }) {
@@ -282,11 +268,14 @@ func (i *Inventory) planForgetting(l Listing, req ForgetRequest) (names []string
 
 const kindUnlisted = "unlisted"
 
-// UnlistedArchives is the inventory's note of a time whose history a restore lost. Archives of that time which are not
+// Unlisted is the inventory's note of a time whose history a restore lost. Archives of that time which are not
 // in the store have no name that Ebb could ask for, so no purge is complete until an operator has answered for them.
-func UnlistedArchives(from, to time.Time) *event.PlaceListed {
+func Unlisted(from, to time.Time) *event.PlaceListed {
 	return &event.PlaceListed{
 		Kind: kindUnlisted, Name: kindUnlisted, Used: true,
 		Where: fmt.Sprintf("archives written from %s to %s and moved away before a restore", from.UTC().Format(time.RFC3339), to.UTC().Format(time.RFC3339)),
 	}
 }
+
+// CopyOut implements place.Exporter. Find has named the places that are out of reach.
+func (*Inventory) CopyOut(context.Context, *place.Export) error { return nil }

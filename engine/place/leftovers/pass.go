@@ -1,10 +1,11 @@
-package place
+package leftovers
 
 import (
 	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"ebb/engine/place"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -23,25 +24,25 @@ import (
 )
 
 const (
-	// maxLeftover is the largest file that is read. A larger one is kept, and reported.
-	maxLeftover = 512 << 20
-	// leftoverBatchBytes is about how much is read for one audit entry.
-	leftoverBatchBytes = 16 << 20
+	// maxFile is the largest file that is read. A larger one is kept, and reported.
+	maxFile = 512 << 20
+	// batchBytes is about how much is read for one audit entry.
+	batchBytes = 16 << 20
 )
 
-// leftoverChooser is what a purge or a sweep wants taken out of a folder.
-type leftoverChooser interface {
+// chooser is what a purge or a sweep wants taken out of a folder.
+type chooser interface {
 	// opens reports whether a file of that age need be read at all.
 	opens(modified time.Time) bool
-	takes(m *leftoverMessage, modified time.Time) (bool, error)
+	takes(m *message, modified time.Time) (bool, error)
 }
 
-// leftoverPass takes messages out of the files of one folder, and removes each file that has none left.
-type leftoverPass struct {
+// folderPass takes messages out of the files of one folder, and removes each file that has none left.
+type folderPass struct {
 	*Leftovers
-	rule   LeftoverRule
+	rule   Rule
 	schema *project.Schema
-	choose leftoverChooser
+	choose chooser
 	batch  deletion.Batch
 	dryRun bool
 	// archives is set if what goes must be archived first.
@@ -61,18 +62,18 @@ type leftoverPass struct {
 
 type leftoverFile struct {
 	file.Info
-	messages []*leftoverMessage
+	messages []*message
 }
 
-// leftoverMessage is one message of a file, or a whole file that cannot be told apart into messages.
-type leftoverMessage struct {
+// message is one message of a file, or a whole file that cannot be told apart into messages.
+type message struct {
 	row     archive.Row
 	reading project.Reading
 	hash    [sha256.Size]byte
 	goes    bool
 }
 
-func (p *leftoverPass) run(ctx context.Context) (err error) {
+func (p *folderPass) run(ctx context.Context) (err error) {
 	if p.folder, err = p.rule.Open(); err != nil {
 		return err
 	}
@@ -93,7 +94,7 @@ func (p *leftoverPass) run(ctx context.Context) (err error) {
 		}
 		batch = append(batch, f)
 		size += f.Size
-		if len(batch) == retention.BatchSize || size > leftoverBatchBytes {
+		if len(batch) == retention.BatchSize || size > batchBytes {
 			if err := p.flush(ctx, batch); err != nil {
 				return err
 			}
@@ -104,14 +105,14 @@ func (p *leftoverPass) run(ctx context.Context) (err error) {
 }
 
 // read returns a file if any message of it is chosen.
-func (p *leftoverPass) read(ctx context.Context, info file.Info) (*leftoverFile, error) {
+func (p *folderPass) read(ctx context.Context, info file.Info) (*leftoverFile, error) {
 	modified := time.Unix(0, info.Modified)
 	if !p.choose.opens(modified) {
 		return nil, nil
 	}
-	if info.Size > maxLeftover {
+	if info.Size > maxFile {
 		p.unread++
-		p.cause = fmt.Errorf("a file is over %d MiB", maxLeftover>>20)
+		p.cause = fmt.Errorf("a file is over %d MiB", maxFile>>20)
 		return nil, nil
 	}
 	data, err := p.folder.Read(ctx, info)
@@ -136,7 +137,7 @@ func (p *leftoverPass) read(ctx context.Context, info file.Info) (*leftoverFile,
 }
 
 // split returns a file's messages, however large, or else the file itself and false.
-func (p *leftoverPass) split(data []byte) (bodies [][]byte, whole bool) {
+func (p *folderPass) split(data []byte) (bodies [][]byte, whole bool) {
 	for body, err := range p.schema.Format.Split(bytes.NewReader(data), 0, nil) {
 		if err != nil && len(body) == 0 {
 			return [][]byte{data}, false
@@ -149,8 +150,8 @@ func (p *leftoverPass) split(data []byte) (bodies [][]byte, whole bool) {
 	return bodies, true
 }
 
-func (p *leftoverPass) newMessage(body []byte, parse bool, modified time.Time) *leftoverMessage {
-	m := &leftoverMessage{hash: sha256.Sum256(body)}
+func (p *folderPass) newMessage(body []byte, parse bool, modified time.Time) *message {
+	m := &message{hash: sha256.Sum256(body)}
 	if parse {
 		m.reading = p.schema.Read(body)
 		m.reading.Parsed = nil
@@ -166,12 +167,12 @@ func (p *leftoverPass) newMessage(body []byte, parse bool, modified time.Time) *
 	return m
 }
 
-func (f *leftoverFile) going() []*leftoverMessage {
-	return slices.DeleteFunc(slices.Clone(f.messages), func(m *leftoverMessage) bool { return !m.goes })
+func (f *leftoverFile) going() []*message {
+	return slices.DeleteFunc(slices.Clone(f.messages), func(m *message) bool { return !m.goes })
 }
 
 // spareHeld keeps the chosen messages that a hold covers, and reports whether there was none.
-func (p *leftoverPass) spareHeld(files []*leftoverFile, holds *projections.Holds) (none bool, err error) {
+func (p *folderPass) spareHeld(files []*leftoverFile, holds *projections.Holds) (none bool, err error) {
 	before := p.held
 	for _, f := range files {
 		for _, m := range f.going() {
@@ -189,7 +190,7 @@ func (p *leftoverPass) spareHeld(files []*leftoverFile, holds *projections.Holds
 	return p.held == before, nil
 }
 
-func (p *leftoverPass) holding(m *leftoverMessage, holds *projections.Holds) (holding projections.Holding, err error) {
+func (p *folderPass) holding(m *message, holds *projections.Holds) (holding projections.Holding, err error) {
 	if m.row.Unparsed {
 		// It may be about anyone.
 		for id, s := range holds.Selectors() {
@@ -199,16 +200,10 @@ func (p *leftoverPass) holding(m *leftoverMessage, holds *projections.Holds) (ho
 		}
 		return holding, nil
 	}
-	secret := m.reading.Secret
-	reading := copyReading{secret.Tenant, event.Marshal(&event.Fields{Values: m.reading.Fields.Values})}
-	c := archivedCopy{channel: m.row.Channel, today: reading, then: reading}
-	if secret.Key != "" {
-		c.key = p.Store.Tags.Key(c.channel, secret.Key)
-	}
-	return c.holding(p.Store, holds)
+	return place.HoldsOnUnstored(p.Store, holds, m.row.Channel, m.reading)
 }
 
-func (p *leftoverPass) flush(ctx context.Context, files []*leftoverFile) error {
+func (p *folderPass) flush(ctx context.Context, files []*leftoverFile) error {
 	if len(files) == 0 {
 		return nil
 	}
@@ -219,7 +214,7 @@ func (p *leftoverPass) flush(ctx context.Context, files []*leftoverFile) error {
 }
 
 // remove has Delete take the chosen messages. If a hold that is placed meanwhile covers one, it tries again without that one.
-func (p *leftoverPass) remove(ctx context.Context, files []*leftoverFile) error {
+func (p *folderPass) remove(ctx context.Context, files []*leftoverFile) error {
 	holds, err := p.Store.CurrentHolds()
 	if err == nil {
 		_, err = p.spareHeld(files, holds)
@@ -257,7 +252,7 @@ func (p *leftoverPass) remove(ctx context.Context, files []*leftoverFile) error 
 	return err
 }
 
-func (p *leftoverPass) count(f *leftoverFile) {
+func (p *folderPass) count(f *leftoverFile) {
 	p.files++
 	for _, m := range f.going() {
 		p.messages++
@@ -265,7 +260,7 @@ func (p *leftoverPass) count(f *leftoverFile) {
 	}
 }
 
-func (p *leftoverPass) shrink(ctx context.Context, files []*leftoverFile) error {
+func (p *folderPass) shrink(ctx context.Context, files []*leftoverFile) error {
 	for _, f := range files {
 		rest, err := p.rest(f)
 		if err == nil {
@@ -282,7 +277,7 @@ func (p *leftoverPass) shrink(ctx context.Context, files []*leftoverFile) error 
 }
 
 // rest returns a file of the messages that stay, once it has read them back from it.
-func (p *leftoverPass) rest(f *leftoverFile) ([]byte, error) {
+func (p *folderPass) rest(f *leftoverFile) ([]byte, error) {
 	var kept [][]byte
 	for _, m := range f.messages {
 		if !m.goes {
@@ -302,7 +297,7 @@ func (p *leftoverPass) rest(f *leftoverFile) ([]byte, error) {
 }
 
 // archive writes the messages that go to a new archive, as failed ones.
-func (p *leftoverPass) archive(ctx context.Context, files []*leftoverFile) (name string, err error) {
+func (p *folderPass) archive(ctx context.Context, files []*leftoverFile) (name string, err error) {
 	var rows []archive.Row
 	for _, f := range files {
 		for _, m := range f.going() {
