@@ -14,9 +14,11 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -42,6 +44,7 @@ type app struct {
 
 // Main runs the command line and returns the exit code.
 func Main(args []string) int {
+	postponeFirstCollection()
 	ctx, stop := interruptible()
 	defer stop()
 	a := &app{stdin: os.Stdin, stdout: bufio.NewWriter(os.Stdout), stderr: newProgress(os.Stderr), level: slog.LevelWarn}
@@ -69,6 +72,15 @@ func Main(args []string) int {
 		return a.report(err, cmd)
 	}
 	return 0
+}
+
+// postponeFirstCollection lets a short command end without collecting garbage. The libraries' initialization alone
+// takes the heap nearly to the 4 MB at which Go first collects, and this doubles that size for a moment.
+func postponeFirstCollection() {
+	if os.Getenv("GOGC") == "" {
+		usual := debug.SetGCPercent(200)
+		time.AfterFunc(100*time.Millisecond, func() { debug.SetGCPercent(usual) })
+	}
 }
 
 // interruptible gives a context that the first SIGINT or SIGTERM ends. The

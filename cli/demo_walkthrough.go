@@ -164,7 +164,8 @@ func (s *walkthrough) await(ctx context.Context, outcome string, done func(statu
 }
 
 func (s *walkthrough) writeEnding(w io.Writer, once bool) {
-	fmt.Fprintf(w, "\nLook around:\n  ebb -C %[1]s policy\n  ebb -C %[1]s audit\n  ebb -C %[1]s archive list\n", shellWord(s.Dir))
+	fmt.Fprintf(w, "\nLook around:\n  ebb -C %[1]s policy\n  ebb -C %[1]s audit\n  ebb -C %[1]s archive list\n",
+		shellWord(s.Dir))
 	fmt.Fprint(w, "Start your own:\n  ebb init my-project\n")
 	fmt.Fprintf(w, "\nConsole: %s#token=%s\nToken:   %[2]s\n", s.Console, s.Token)
 	if once {

@@ -84,7 +84,8 @@ func writePurge(w io.Writer, r purge.PurgeResult, saved string) {
 		t.end()
 		fmt.Fprintln(w)
 	}
-	rows, elsewhere := erasedIn(r.Places, place.KindTable), erasedIn(r.Places, eraser.Kind)
+	rows := erasedIn(r.Places, place.KindTable)
+	elsewhere := erasedIn(r.Places, eraser.Kind)
 	what := describeErased(r.Deleted-rows-elsewhere, r.ArchivedRows, r.Places)
 	var unanswered int
 	for _, answer := range r.Places {
@@ -157,7 +158,8 @@ func erasedIn(places []audit.Place, kinds ...string) (erased int) {
 
 // describeErased says all that a purge took. ids counts its messages and archived rows together, as a receipt does.
 func describeErased(ids, archivedRows int, places []audit.Place) string {
-	rows, elsewhere := erasedIn(places, place.KindTable), erasedIn(places, eraser.Kind)
+	rows := erasedIn(places, place.KindTable)
+	elsewhere := erasedIn(places, eraser.Kind)
 	files := erasedIn(places, place.KindFolder, place.KindBucket, place.KindLeftovers)
 	return count(ids-archivedRows, "message") +
 		when(rows > 0, ", "+count(rows, "table row")) +

@@ -51,7 +51,9 @@ func (a *app) validate() *cobra.Command {
 				a.note("warning", warning)
 			}
 			for _, c := range project.Channels {
-				valid := validChannel{Name: c.Name, Format: c.Format, Source: c.Source.String(), Retention: c.Retention.String()}
+				valid := validChannel{
+					Name: c.Name, Format: c.Format, Source: c.Source.String(), Retention: c.Retention.String(),
+				}
 				for _, d := range c.Destinations {
 					valid.Destinations = append(valid.Destinations, d.Name)
 				}

@@ -210,7 +210,8 @@ func (d *destination) tcpSender() object {
 	p := d.properties
 	d.unsupported(p.is("serverMode"), "a sender that listens", "have the receiver listen")
 	d.unsupported(p.is("overrideLocalBinding"), "choosing the local address", "route it in the operating system")
-	host, port := d.fixed("host", p.text("remoteAddress")), d.port(p.text("remotePort"))
+	host := d.fixed("host", p.text("remoteAddress"))
+	port := d.port(p.text("remotePort"))
 	own := d.channel.xml.text("sourceConnector/properties/listenerConnectorProperties/port")
 	d.unsupported(isLoopback(host) && own == p.text("remotePort"), "sending to the channel's own source",
 		"change the port")

@@ -13,7 +13,8 @@ func (c *channel) metadata() *element {
 
 func (c *channel) retention() {
 	pruning := cmp.Or(c.metadata().find("pruningSettings"), c.xml.find("properties"))
-	rows, content := pruning.number("pruneMetaDataDays"), pruning.number("pruneContentDays")
+	rows := pruning.number("pruneMetaDataDays")
+	content := pruning.number("pruneContentDays")
 	pruner := c.project.pruner
 	switch {
 	case rows <= 0 && content <= 0:

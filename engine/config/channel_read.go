@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
 	"unicode/utf8"
 
 	"ebb/engine/config/paths"
@@ -13,7 +14,7 @@ import (
 
 // A field's name is typed before the = of --where, and is a property of ctx.meta.
 // Its length is checked apart: a counted repeat of these classes takes milliseconds to compile, in every command.
-var fieldName = regexp.MustCompile(`^[\pL_][\pL\pN_.-]*$`)
+var fieldName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL_][\pL\pN_.-]*$`) })
 
 func (l *loader) readChannel(name string) {
 	top := l.open(filepath.Join(paths.ChannelsDir, name, paths.ChannelFile))
@@ -82,7 +83,7 @@ func (c *Channel) readKeyScope(v Value) {
 
 // CheckFieldName refuses an entry whose key cannot be a field's name.
 func (v Value) CheckFieldName() {
-	if !fieldName.MatchString(v.Key) || utf8.RuneCountInString(v.Key) > 64 {
+	if !fieldName().MatchString(v.Key) || utf8.RuneCountInString(v.Key) > 64 {
 		v.Fail("use at most 64 letters, digits, - _ and . starting with a letter or _", "is not usable as a field's name")
 	}
 }

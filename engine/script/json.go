@@ -21,7 +21,8 @@ const (
 // exactJSON makes JSON.stringify write a BigInt as its digits, and bounds both it and JSON.parse.
 func (m *machine) exactJSON() {
 	object := m.vm.Get("JSON").ToObject(m.vm)
-	stringify, raw := object.Get("stringify").Export().(native), object.Get("rawJSON").Export().(native)
+	stringify := object.Get("stringify").Export().(native)
+	raw := object.Get("rawJSON").Export().(native)
 	m.stringify = func(call goja.FunctionCall) goja.Value {
 		if isArray(call.Argument(1)) {
 			return stringify(call)

@@ -5,11 +5,14 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 )
 
 // Braces around anything but a name are plain text, and {{name}} is the text {name}.
-var placeholder = regexp.MustCompile(`\{\{[\pL_][\pL\pN_.-]*\}\}|\{[\pL_][\pL\pN_.-]*\}`)
+var placeholder = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\{\{[\pL_][\pL\pN_.-]*\}\}|\{[\pL_][\pL\pN_.-]*\}`)
+})
 
 // Template is parsed text. Its zero value is the empty text, and reflect.DeepEqual compares two.
 type Template struct {
@@ -21,7 +24,7 @@ type Template struct {
 func Parse(text string) Template {
 	t := Template{texts: []string{""}}
 	at := 0
-	for _, match := range placeholder.FindAllStringIndex(text, -1) {
+	for _, match := range placeholder().FindAllStringIndex(text, -1) {
 		inner := text[match[0]+1 : match[1]-1]
 		t.texts[len(t.names)] += text[at:match[0]]
 		at = match[1]

@@ -112,7 +112,9 @@ func (r *hl7Reader) readDelimiters(text string) string {
 	if strings.HasPrefix(text[4:], "^~&|") {
 		encoding = []string{"^", "~", `\`, "&"}
 	}
-	r.component, r.repetition, r.subcomponent = encoding[0], encoding[1], encoding[3]
+	r.component = encoding[0]
+	r.repetition = encoding[1]
+	r.subcomponent = encoding[3]
 	return strings.Join(encoding, "")
 }
 

@@ -143,7 +143,9 @@ func (w *hl7Writer) adoptEncoding() {
 		return
 	}
 	found = append(found, nil, nil)
-	w.delimiters[2], w.repetition, w.delimiters[3] = string(found[0]), string(found[1]), string(found[3])
+	w.delimiters[2] = string(found[0])
+	w.repetition = string(found[1])
+	w.delimiters[3] = string(found[3])
 }
 
 // content writes the text that stands before n's first element, and then its elements.
