@@ -126,7 +126,14 @@ func (m *Maintainer) cutLog(ctx context.Context, end uint64) (cut uint64, err er
 		if err != nil {
 			return 0, err
 		}
-		copied, err := m.Carry(ctx, ids, next)
+		rows, err := m.BornBefore(ids, next)
+		if err != nil {
+			return 0, err
+		}
+		if cut != 0 && len(rows) > len(ids)/2 {
+			break // what is cut already may be enough, and these rows may soon be deleted
+		}
+		copied, err := m.Carry(ctx, rows)
 		if err != nil {
 			return 0, err
 		}
@@ -181,15 +188,18 @@ func (m *Maintainer) bornBetween(ctx context.Context, from, before uint64) (ids 
 	return slices.Compact(ids), size, err
 }
 
-// Carry copies forward, still sealed, those of the rows that were born before a record.
-func (m *Maintainer) Carry(ctx context.Context, ids []uint64, before uint64) (copied int, err error) {
+// BornBefore returns those of the rows that are still kept, and were born before a record. It takes no lock.
+func (m *Maintainer) BornBefore(ids []uint64, before uint64) ([]*projections.Row, error) {
 	// Or a row that has only just landed would pass for one that is gone.
 	if err := m.Store.Applied(); err != nil {
-		return 0, err
+		return nil, err
 	}
-	// Most are gone, and that can be seen without the lock.
 	rows, err := m.Store.RowsByID(ids)
-	rows = slices.DeleteFunc(rows, func(r *projections.Row) bool { return r == nil || r.Born >= before })
+	return slices.DeleteFunc(rows, func(r *projections.Row) bool { return r == nil || r.Born >= before }), err
+}
+
+// Carry copies rows forward, still sealed.
+func (m *Maintainer) Carry(ctx context.Context, rows []*projections.Row) (copied int, err error) {
 	for len(rows) > 0 && err == nil {
 		if err := ctx.Err(); err != nil {
 			return 0, err
