@@ -207,7 +207,8 @@ func TryAll(ctx context.Context, p *config.Project) []Trial {
 		return trials // each user of that connection would only wait to say the same
 	}
 	if store, ok := ArchiveStore(p).(archive.Versioned); ok {
-		trials = append(trials, Try(ctx, store.Locate(""), "archive", func(ctx context.Context) error { return tryArchives(ctx, store) }))
+		try := func(ctx context.Context) error { return tryArchives(ctx, store) }
+		trials = append(trials, Try(ctx, store.Locate(""), "archive", try))
 	}
 	for _, f := range p.RemoteFolders {
 		trials = append(trials, Try(ctx, f.Name, "folder", func(ctx context.Context) error { return tryFolder(ctx, f) }))

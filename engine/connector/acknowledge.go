@@ -40,7 +40,8 @@ func JudgeAck(ack hl7.Acknowledgement, raw []byte) Outcome {
 	if o.Status == Delivered {
 		return o
 	}
-	o.Code, o.Text = "ack-"+string(ack.Code), "the receiver answered "+string(ack.Code)
+	o.Code = "ack-" + string(ack.Code)
+	o.Text = "the receiver answered " + string(ack.Code)
 	if ack.Text != "" {
 		o.Text += fmt.Sprintf(": %.512q", ack.Text)
 	}
@@ -68,7 +69,8 @@ func OneReply(replies []*Reply) (first *Reply) {
 		if r != nil && r.Code != "" {
 			failure := *r
 			if len(replies) > 1 {
-				failure.Text = fmt.Sprintf("message %d of %d: %s; the others were taken, so do not send them again", i+1, len(replies), r.Text)
+				failure.Text = fmt.Sprintf("message %d of %d: %s; the others were taken, so do not send them again",
+					i+1, len(replies), r.Text)
 			}
 			return &failure
 		}

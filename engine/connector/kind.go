@@ -47,7 +47,8 @@ func ListenerKeys(more ...string) []string {
 func ReadListener(b config.Block) Listener {
 	endpoint := b.Listen()
 	l := ReadExchange(b)
-	l.Endpoint, l.MaxConnections = endpoint, b.Get("maxConnections").Integer(1024, 1, 1_000_000)
+	l.Endpoint = endpoint
+	l.MaxConnections = b.Get("maxConnections").Integer(1024, 1, 1_000_000)
 	return l
 }
 
@@ -61,8 +62,8 @@ func ReadExchange(b config.Block) Listener {
 
 // ReadConnections reads how many queries a destination may have in flight.
 func ReadConnections(b config.Block) int {
-	return b.Get("connections").Doc("How many queries may be in flight at once, where a source has `reply`.").Integer(64,
-		1, 10_000)
+	return b.Get("connections").Doc("How many queries may be in flight at once, where a source has `reply`.").
+		Integer(64, 1, 10_000)
 }
 
 // Traits describes a source that listens.

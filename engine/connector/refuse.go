@@ -19,7 +19,10 @@ func RefuseRequest(w http.ResponseWriter, r *http.Request, status int, answer []
 	w.Header().Set("Content-Length", strconv.Itoa(len(answer)))
 	w.Header().Set("Connection", "close")
 	w.WriteHeader(status)
-	if _, err := w.Write(answer); err == nil && control.Flush() == nil && control.SetReadDeadline(time.Now().Add(lingerFor)) == nil {
+	if _, err := w.Write(answer); err != nil || control.Flush() != nil {
+		return
+	}
+	if control.SetReadDeadline(time.Now().Add(lingerFor)) == nil {
 		_, _ = io.Copy(io.Discard, r.Body)
 	}
 }

@@ -69,7 +69,8 @@ const (
 
 // SourceAlarms is the codes that stand only while their source is open.
 var SourceAlarms = []string{
-	AlarmUnreadable, AlarmUnremovable, AlarmRefused, AlarmOversized, AlarmConnections, AlarmMemory, AlarmCutShort, AlarmUnreachable,
+	AlarmUnreadable, AlarmUnremovable, AlarmRefused, AlarmOversized,
+	AlarmConnections, AlarmMemory, AlarmCutShort, AlarmUnreachable,
 }
 
 // Receiver stores what a source takes. It is safe for concurrent use.

@@ -42,5 +42,6 @@ func Zone(p *config.Project) *time.Location {
 
 // Unfilled is the outcome of a delivery for which the template of a setting could not be filled in.
 func Unfilled(setting string, err error) Outcome {
-	return Outcome{Status: Rejected, Code: "template", Text: "in " + setting + ", " + err.Error() + "; set it in ctx.meta or in `fields`"}
+	text := "in " + setting + ", " + err.Error() + "; set it in ctx.meta or in `fields`"
+	return Outcome{Status: Rejected, Code: "template", Text: text}
 }

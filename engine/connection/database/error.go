@@ -46,14 +46,15 @@ func (db *DB) explain(err error) error {
 	}
 	e := &Error{}
 	if answer, ok := db.Dialect().serverError(err); ok {
-		e.Code, e.Rejected, e.Locked = "sql-"+answer.code, answer.rejected, answer.locked
+		e = &Error{Code: "sql-" + answer.code, Rejected: answer.rejected, Locked: answer.locked}
 		e.Detail = answer.message + " (" + answer.code + ")"
 		e.summary = e.Detail
 		if !answer.quotesNoRow {
 			e.summary = "the database answered with error " + answer.code
 		}
 	} else {
-		e.cause, e.Detail = err, strings.Join(strings.Fields(err.Error()), " ")
+		e.cause = err
+		e.Detail = strings.Join(strings.Fields(err.Error()), " ")
 		if errors.Is(err, context.DeadlineExceeded) {
 			e.Detail = "the database did not answer in time"
 		}

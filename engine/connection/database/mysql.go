@@ -27,11 +27,15 @@ func mysqlEndpoint(s Settings) (endpoint, error) {
 	if c.TLS, err = s.secure(host, c.TLS); err != nil {
 		return endpoint{}, err
 	}
-	c.TLSConfig, c.AllowFallbackToPlaintext = "", false
+	c.TLSConfig = ""
+	c.AllowFallbackToPlaintext = false
 	c.Timeout = cmp.Or(c.Timeout, connectTimeout)
 	c.Logger = &mysql.NopLogger{}
 	c.ClientFoundRows = true
-	c.InterpolateParams, c.MultiStatements, c.AllowAllFiles, c.ParseTime = false, false, false, false
+	c.InterpolateParams = false
+	c.MultiStatements = false
+	c.AllowAllFiles = false
+	c.ParseTime = false
 	if c.Params == nil {
 		c.Params = map[string]string{}
 	}
@@ -100,7 +104,8 @@ var (
 
 func mysqlError(err error) (serverError, bool) {
 	if errors.Is(err, mysql.ErrPktTooLarge) {
-		return serverError{code: "1153", message: "a value is larger than max_allowed_packet", quotesNoRow: true, rejected: true}, true
+		const message = "a value is larger than max_allowed_packet"
+		return serverError{code: "1153", message: message, quotesNoRow: true, rejected: true}, true
 	}
 	e, ok := errors.AsType[*mysql.MySQLError](err)
 	if !ok {
@@ -108,11 +113,12 @@ func mysqlError(err error) (serverError, bool) {
 	}
 	class := string(e.SQLState[:2])
 	const ambiguousColumn = 1052 // has the SQLSTATE of a constraint
+	breaksConstraint := class == "23" && e.Number != ambiguousColumn
 	return serverError{
 		code:        strconv.Itoa(int(e.Number)),
 		message:     e.Message,
 		quotesNoRow: slices.Contains(mysqlQuotesNoRow, e.Number),
-		rejected:    class == "22" || (class == "23" && e.Number != ambiguousColumn) || slices.Contains(mysqlRejections, e.Number),
+		rejected:    class == "22" || breaksConstraint || slices.Contains(mysqlRejections, e.Number),
 		locked:      e.Number == 1205 || e.Number == 1213,
 	}, true
 }

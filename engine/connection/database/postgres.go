@@ -45,7 +45,8 @@ func postgresEndpoint(s Settings) (endpoint, error) {
 	if c.DefaultQueryExecMode == pgx.QueryExecModeSimpleProtocol {
 		c.DefaultQueryExecMode = pgx.QueryExecModeExec // the simple protocol would write values into the SQL
 	}
-	target := strings.TrimSpace(fmt.Sprintf("%s:%d/%s %s%s", c.Host, c.Port, cmp.Or(c.Database, c.User), c.RuntimeParams["search_path"], c.RuntimeParams["options"]))
+	schemas := c.RuntimeParams["search_path"] + c.RuntimeParams["options"]
+	target := strings.TrimSpace(fmt.Sprintf("%s:%d/%s %s", c.Host, c.Port, cmp.Or(c.Database, c.User), schemas))
 	return endpoint{connector: stdlib.GetConnector(*c), password: c.Password, target: target}, nil
 }
 

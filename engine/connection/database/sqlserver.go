@@ -3,6 +3,7 @@ package database
 import (
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,7 +38,8 @@ func sqlserverEndpoint(s Settings) (endpoint, error) {
 		}
 	}
 	c.LogFlags = 0
-	return endpoint{connector: mssql.NewConnectorConfig(c), password: c.Password}, nil
+	target := fmt.Sprintf("%s:%d/%s/%s", c.Host, c.Port, c.Instance, c.Database)
+	return endpoint{connector: mssql.NewConnectorConfig(c), password: c.Password, target: target}, nil
 }
 
 func sqlserverReading(typeName string) (Kind, func(string) string) {
@@ -68,7 +70,9 @@ func guidAsText(raw string) string {
 
 var (
 	// Overflows, failed conversions, NULL, constraints, duplicates and truncation.
-	sqlserverRejections = []int32{220, 232, 241, 242, 244, 245, 248, 295, 515, 547, 550, 2601, 2627, 2628, 8114, 8115, 8134, 8152, 8169}
+	sqlserverRejections = []int32{
+		220, 232, 241, 242, 244, 245, 248, 295, 515, 547, 550, 2601, 2627, 2628, 8114, 8115, 8134, 8152, 8169,
+	}
 	// Errors about syntax, the schema, rights, space, locks and logins.
 	sqlserverQuotesNoRow = []int32{102, 156, 207, 208, 209, 229, 230, 1105, 1205, 1222, 2812, 3906, 4060, 9002, 18456}
 )

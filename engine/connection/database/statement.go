@@ -151,10 +151,11 @@ func (s Statement) Before(words ...string) Statement {
 func (s Statement) Bind(value func(name string) (Value, bool)) ([]Value, error) {
 	args := make([]Value, len(s.Names))
 	for i, name := range s.Names {
-		var found bool
-		if args[i], found = value(name); !found {
+		arg, found := value(name)
+		if !found {
 			return nil, rejection("no-value", fmt.Sprintf("there is no value for :%s; give it one, or null", name))
 		}
+		args[i] = arg
 	}
 	return args, nil
 }

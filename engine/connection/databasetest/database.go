@@ -104,7 +104,8 @@ func (d *Database) Rows(query string) (lines []string) {
 	for _, row := range rows {
 		texts := make([]string, len(row))
 		for i, v := range row {
-			if texts[i] = v.Text; v.Kind == database.Null {
+			texts[i] = v.Text
+			if v.Kind == database.Null {
 				texts[i] = "NULL"
 			}
 		}

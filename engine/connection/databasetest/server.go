@@ -70,13 +70,19 @@ func startServer(t testing.TB, dialect database.Dialect, options ...string) *Ser
 	var install []string
 	if dialect == database.Postgres {
 		s.Crash = syscall.SIGQUIT // SIGKILL would leave its sessions running
-		install = []string{servertest.Program(t, "initdb"), "-D", "data", "-U", "ebb", "--pwfile=password", "-A", "md5", "-E", "UTF8", "--locale=C", "--no-sync"}
+		install = []string{
+			servertest.Program(t, "initdb"),
+			"-D", "data", "-U", "ebb", "--pwfile=password", "-A", "md5", "-E", "UTF8", "--locale=C", "--no-sync",
+		}
 		s.Command = []string{
 			servertest.Program(t, "postgres"), "-D", "data", "-p", port, "-h", "127.0.0.1", "-k", "", "-F",
 			"--shared-buffers=64MB", "--max-prepared-transactions=4", "--max-connections=300", "--timezone=America/Chicago",
 		}
 	} else {
-		install = []string{servertest.Program(t, "mariadb-install-db"), "--no-defaults", "--skip-test-db", "--innodb-log-file-size=32M", "--debug-no-sync"}
+		install = []string{
+			servertest.Program(t, "mariadb-install-db"),
+			"--no-defaults", "--skip-test-db", "--innodb-log-file-size=32M", "--debug-no-sync",
+		}
 		s.Command = []string{
 			servertest.Program(t, "mariadbd"), "--no-defaults", "--port=" + port, "--bind-address=127.0.0.1", "--skip-name-resolve",
 			"--innodb-log-file-size=32M", "--innodb-flush-log-at-trx-commit=2", "--debug-no-sync",
@@ -85,7 +91,8 @@ func startServer(t testing.TB, dialect database.Dialect, options ...string) *Ser
 	}
 	must(t, s.makeFolder())
 	if dialect == database.MySQL {
-		s.Command = append(s.Command, "--datadir="+s.Dir+"/data", "--socket="+s.Dir+"/socket", "--init-file="+s.Dir+"/init.sql", "--tmpdir="+s.Dir)
+		s.Command = append(s.Command,
+			"--datadir="+s.Dir+"/data", "--socket="+s.Dir+"/socket", "--init-file="+s.Dir+"/init.sql", "--tmpdir="+s.Dir)
 		install = append(install, "--datadir="+s.Dir+"/data", "--tmpdir="+s.Dir)
 	}
 	s.Command = append(s.Command, options...)

@@ -35,7 +35,8 @@ type bucket struct {
 func keyOf(path string) string { return strings.TrimPrefix(strings.TrimPrefix(path, "/"), "./") }
 
 func prefixOf(dir string) string {
-	if dir = keyOf(path.Clean(dir)); dir != "" && dir != "." {
+	dir = keyOf(path.Clean(dir))
+	if dir != "" && dir != "." {
 		return dir + "/"
 	}
 	return ""
@@ -216,7 +217,8 @@ func (*bucket) MkdirAll(context.Context, string) error { return nil }
 
 // Sync only looks for the bucket: a write is durable once it is answered.
 func (b *bucket) Sync(ctx context.Context, dir string) error {
-	return b.list(ctx, minio.ListObjectsOptions{Prefix: prefixOf(dir), MaxKeys: 1}, func(minio.ObjectInfo) error { return errEnough })
+	options := minio.ListObjectsOptions{Prefix: prefixOf(dir), MaxKeys: 1}
+	return b.list(ctx, options, func(minio.ObjectInfo) error { return errEnough })
 }
 
 // Close leaves the connections to the bucket's other users. They close by themselves when idle.

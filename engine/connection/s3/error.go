@@ -35,7 +35,8 @@ func (b *bucket) explain(action string, err error) error {
 		failure.Outage = true
 		return failure
 	}
-	if said := strings.ToLower(answer.Message); strings.Contains(said, "object lock") || strings.Contains(said, "worm protected") {
+	said := strings.ToLower(answer.Message)
+	if strings.Contains(said, "object lock") || strings.Contains(said, "worm protected") {
 		return fault(archive.ErrLocked, "Object Lock forbids removing a file")
 	}
 	switch answer.Code {

@@ -30,14 +30,15 @@ func (b *bucket) Walk(ctx context.Context, dir string, visit func(filesystem.Inf
 	if err != nil {
 		return err
 	}
-	prefix, last := prefixOf(dir), ""
-	return b.list(ctx, minio.ListObjectsOptions{Prefix: prefix, Recursive: true, WithVersions: versioned}, func(object minio.ObjectInfo) error {
+	options := minio.ListObjectsOptions{Prefix: prefixOf(dir), Recursive: true, WithVersions: versioned}
+	var last string
+	return b.list(ctx, options, func(object minio.ObjectInfo) error {
 		isFolder := strings.HasSuffix(object.Key, "/") && object.Size == 0
 		if object.IsDeleteMarker || object.Key == last || isFolder {
 			return nil
 		}
 		last = object.Key
-		return visit(infoOf(strings.TrimPrefix(object.Key, prefix), object))
+		return visit(infoOf(strings.TrimPrefix(object.Key, options.Prefix), object))
 	})
 }
 
@@ -83,7 +84,8 @@ func (b *bucket) Erase(ctx context.Context, paths []string) error {
 func (b *bucket) removeVersions(ctx context.Context, key, olderThan string) error {
 	var versions []string
 	older := olderThan == ""
-	err := b.list(ctx, minio.ListObjectsOptions{Prefix: key, Recursive: true, WithVersions: true, MaxKeys: 100}, func(object minio.ObjectInfo) error {
+	options := minio.ListObjectsOptions{Prefix: key, Recursive: true, WithVersions: true, MaxKeys: 100}
+	err := b.list(ctx, options, func(object minio.ObjectInfo) error {
 		if object.Key != key {
 			return errEnough // a key sorts before all that start with it
 		}

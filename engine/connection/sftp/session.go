@@ -35,12 +35,9 @@ type session struct {
 }
 
 func (s Settings) connect(ctx context.Context) (*session, error) {
-	refused := func(matches error, text string) error {
-		return &filesystem.Error{Connection: s.Name, Text: text, Err: matches, Outage: true}
-	}
 	logins, err := s.logins()
 	if err != nil {
-		return nil, refused(filesystem.ErrLogin, err.Error())
+		return nil, s.outage(filesystem.ErrLogin, err.Error())
 	}
 	conn, err := dial.TCP(ctx, s.Address, s.Timeout)
 	if err != nil {
@@ -54,16 +51,17 @@ func (s Settings) connect(ctx context.Context) (*session, error) {
 	unknown, isUnknown := errors.AsType[*unknownHost](err)
 	switch {
 	case isUnknown:
-		return nil, refused(nil, unknown.Error())
+		return nil, s.outage(nil, unknown.Error())
 	case err != nil && strings.Contains(err.Error(), "unable to authenticate"):
-		return nil, refused(filesystem.ErrLogin, fmt.Sprintf("the server refused the login of %q: check its key or password", s.User))
+		return nil, s.outage(filesystem.ErrLogin,
+			fmt.Sprintf("the server refused the login of %q: check its key or password", s.User))
 	case err != nil:
 		return nil, filesystem.Unreachable(s.Name, err)
 	}
 	c.ssh = ssh.NewClient(shaken, channels, requests)
 	if c.Client, err = c.openChannel(); err != nil {
 		c.close()
-		return nil, refused(nil, "the login worked, but the server did not start SFTP: "+err.Error())
+		return nil, s.outage(nil, "the login worked, but the server did not start SFTP: "+err.Error())
 	}
 	c.writers = sync.OnceValue(c.openWriters)
 	go func() {
@@ -108,28 +106,32 @@ func (c *session) explain(err error) error {
 	if _, explained := errors.AsType[*filesystem.Error](err); err == nil || explained {
 		return err
 	}
-	fault := &filesystem.Error{Connection: c.settings.Name}
+	fault := func(matches error, text string) error {
+		return &filesystem.Error{Connection: c.settings.Name, Text: text, Err: matches}
+	}
 	status, answered := errors.AsType[*sftp.StatusError](err)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		fault.Text, fault.Err = "there is no such file or folder", fs.ErrNotExist
+		return fault(fs.ErrNotExist, "there is no such file or folder")
 	case errors.Is(err, fs.ErrPermission):
-		fault.Text, fault.Err = fmt.Sprintf("permission is denied to %q", c.settings.User), fs.ErrPermission
+		return fault(fs.ErrPermission, fmt.Sprintf("permission is denied to %q", c.settings.User))
 	case errors.Is(err, fs.ErrExist):
-		fault.Text, fault.Err = "the name is taken", fs.ErrExist
+		return fault(fs.ErrExist, "the name is taken")
 	case errors.Is(err, syscall.ENOTDIR):
-		fault.Text = "a file is where a folder should be"
+		return fault(nil, "a file is where a folder should be")
 	case errors.Is(err, syscall.ENOSPC), answered && (status.Code == noSpace || status.Code == quotaExceeded):
-		fault.Text, fault.Err = "the server's disk or the user's quota is full", syscall.ENOSPC
+		return fault(syscall.ENOSPC, "the server's disk or the user's quota is full")
 	case answered:
-		fault.Text = fmt.Sprintf("the server refused with SFTP status %d; its log may say why", status.Code)
+		return fault(nil, fmt.Sprintf("the server refused with SFTP status %d; its log may say why", status.Code))
 	case c.conn.TimedOut():
-		fault.Text, fault.Err, fault.Outage = "the server was silent for "+c.settings.Timeout.String(), os.ErrDeadlineExceeded, true
-	default:
-		c.close()
-		fault.Text, fault.Err, fault.Outage = "the connection to the server was lost", syscall.ECONNRESET, true
+		return c.settings.outage(os.ErrDeadlineExceeded, "the server was silent for "+c.settings.Timeout.String())
 	}
-	return fault
+	c.close()
+	return c.settings.outage(syscall.ECONNRESET, "the connection to the server was lost")
+}
+
+func (s Settings) outage(matches error, text string) error {
+	return &filesystem.Error{Connection: s.Name, Text: text, Err: matches, Outage: true}
 }
 
 // The statuses for a full disk in later versions of SFTP, which some servers send in any.

@@ -63,7 +63,8 @@ func readHostKey(v config.Value) string {
 	}
 	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(text))
 	if err != nil {
-		v.Fail("remove it, and `ebb validate --connect` prints the line to paste", `is not a public key such as "ssh-ed25519 AAAA…"`)
+		v.Fail("remove it, and `ebb validate --connect` prints the line to paste",
+			`is not a public key such as "ssh-ed25519 AAAA…"`)
 		return ""
 	}
 	return keyText(key)

@@ -70,7 +70,7 @@ func (c *Client) explain(step string, err error) error {
 	failure := &Error{Connection: c.settings.Name}
 	answer, answered := errors.AsType[*textproto.Error](err)
 	if !answered {
-		failure.Text, failure.Detail, failure.Err = err.Error(), err.Error(), err
+		failure = &Error{Connection: c.settings.Name, Text: err.Error(), Detail: err.Error(), Err: err}
 		if _, garbled := errors.AsType[textproto.ProtocolError](err); garbled {
 			failure.Text = "the server's answer is not SMTP; check `port`"
 		} else if errors.Is(err, net.ErrClosed) || errors.Is(err, os.ErrDeadlineExceeded) {
@@ -184,7 +184,10 @@ func (c *Client) until(ctx context.Context, commands func() error) error {
 func (c *Client) Send(ctx context.Context, m Mail) error {
 	text, recipients, err := m.render(c.settings.From)
 	if err != nil {
-		return &Error{Connection: c.settings.Name, Code: CodeAddress, Text: "an address is not valid", Detail: err.Error(), Rejected: true}
+		return &Error{
+			Connection: c.settings.Name, Code: CodeAddress, Rejected: true,
+			Text: "an address is not valid", Detail: err.Error(),
+		}
 	}
 	if err := c.begin(ctx, recipients); err != nil {
 		return err

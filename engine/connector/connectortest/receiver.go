@@ -36,7 +36,10 @@ type Receiver struct {
 
 // Options aims a source at r.
 func (r *Receiver) Options(format string, maxMessage int64) connector.SourceOptions {
-	return connector.SourceOptions{Format: formats.Named(format), MaxMessage: maxMessage, Receiver: r, Alarm: r.SetAlarm, Log: slog.New(slog.NewTextHandler(r, nil))}
+	return connector.SourceOptions{
+		Format: formats.Named(format), MaxMessage: maxMessage, Receiver: r,
+		Alarm: r.SetAlarm, Log: slog.New(slog.NewTextHandler(r, nil)),
+	}
 }
 
 // Receive stores the batch. A message that starts with "junk" counts as one that does not parse.
@@ -115,7 +118,8 @@ func (r *Receiver) SetAlarm(code, message string) {
 	if r.alarms == nil {
 		r.alarms = map[string]string{}
 	}
-	if r.alarms[code] = message; message == "" {
+	r.alarms[code] = message
+	if message == "" {
 		delete(r.alarms, code)
 	}
 }

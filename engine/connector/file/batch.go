@@ -157,8 +157,8 @@ func (d *Destination) writeWhole(ctx context.Context, whole stage, parts []stage
 	copied := make(chan struct{})
 	go func() {
 		defer close(copied)
-		out.CloseWithError(d.copyParts(ctx, out, parts,
-			d.options.Format.NewBatch(time.Now().In(connector.Zone(d.options.Project)))))
+		now := time.Now().In(connector.Zone(d.options.Project))
+		out.CloseWithError(d.copyParts(ctx, out, parts, d.options.Format.NewBatch(now)))
 	}()
 	err := d.fs.Write(ctx, d.settings.Dir, []NewFile{{Name: d.prefix + scratchName, Size: -1, Body: in}})
 	in.Close()

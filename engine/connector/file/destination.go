@@ -146,18 +146,20 @@ func (d *Destination) Close() error {
 	defer d.mu.Unlock()
 	d.endBatch()
 	var err error
-	if d.owes() {
+	if d.hasUnpublished() {
 		err = d.settle(context.Background())
 	}
 	if d.retry != nil {
 		d.retry.Stop()
 	}
-	d.unpublished, d.joining, d.committed = nil, false, nil
+	d.unpublished = nil
+	d.joining = false
+	d.committed = nil
 	return errors.Join(err, d.fs.Close())
 }
 
-// owes reports whether something that counts as delivered is not yet under its name.
-func (d *Destination) owes() bool { return len(d.unpublished) > 0 || d.joining }
+// hasUnpublished reports whether something that counts as delivered is not yet under its name.
+func (d *Destination) hasUnpublished() bool { return len(d.unpublished) > 0 || d.joining }
 
 // settle publishes what is committed, in order. If it cannot, it keeps trying by itself.
 func (d *Destination) settle(ctx context.Context) error {
@@ -174,17 +176,17 @@ func (d *Destination) settle(ctx context.Context) error {
 	return nil
 }
 
-// mayOwe reports whether a server, which could not be asked, may have stages that count as delivered.
-func (d *Destination) mayOwe() bool {
+// mayHaveUnpublished reports whether a server, which could not be asked, may have stages that count as delivered.
+func (d *Destination) mayHaveUnpublished() bool {
 	return d.settings.Remote != nil && d.unsettled && d.committed != nil
 }
 
 // retryAfter sets the next try of settle, if anything may wait for one, and returns err.
 func (d *Destination) retryAfter(err error) error {
-	if !d.owes() && !d.mayOwe() {
+	if !d.hasUnpublished() && !d.mayHaveUnpublished() {
 		return err
 	}
-	if d.owes() {
+	if d.hasUnpublished() {
 		d.options.Alarm(connector.AlarmUnpublished, fmt.Sprintf("cannot give delivered files their names in %s: %v; "+
 			"mend the folder and they will appear", where(d.settings.Remote, d.settings.Dir), nameless(err)))
 	} else if filesystem.IsOutage(err) {
@@ -198,7 +200,7 @@ func (d *Destination) retryAfter(err error) error {
 	d.retry = time.AfterFunc(pause, func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		if (d.owes() || d.mayOwe()) && d.settle(context.Background()) == nil {
+		if (d.hasUnpublished() || d.mayHaveUnpublished()) && d.settle(context.Background()) == nil {
 			d.outage.End()
 		}
 	})

@@ -18,8 +18,8 @@ func ignored(name string) bool {
 	case "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r":
 		return true
 	}
-	return name[0] == '.' || strings.HasPrefix(name, "~$") || strings.HasSuffix(name, "~") || strings.HasSuffix(name,
-		":zone.identifier")
+	return name[0] == '.' || strings.HasPrefix(name, "~$") || strings.HasSuffix(name, "~") ||
+		strings.HasSuffix(name, ":zone.identifier")
 }
 
 // takes reports whether a file of that name is the source's. Case does not count, as on the systems that many come from.
@@ -46,7 +46,8 @@ func compareNames(a, b string) int {
 		restA, restB := strings.TrimLeft(a, digits), strings.TrimLeft(b, digits)
 		order := cmp.Compare(a[0], b[0])
 		if len(restA) < len(a) && len(restB) < len(b) {
-			x, y := strings.TrimLeft(a[:len(a)-len(restA)], "0"), strings.TrimLeft(b[:len(b)-len(restB)], "0")
+			x := strings.TrimLeft(a[:len(a)-len(restA)], "0")
+			y := strings.TrimLeft(b[:len(b)-len(restB)], "0")
 			order = cmp.Or(cmp.Compare(len(x), len(y)), strings.Compare(x, y))
 		} else {
 			restA, restB = a[1:], b[1:]

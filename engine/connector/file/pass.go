@@ -23,19 +23,24 @@ type pass struct {
 	*Source
 	ctx  context.Context // ends the pass between batches
 	work context.Context // ends a batch
-	now  time.Time       // fixed, so that a file does not come of age mid-pass and overtake older ones
+	now  time.Time       // fixed, so that a file does not reach minAge mid-pass and overtake older ones
 
-	ahead    map[*entry]*fetched
+	ahead map[*entry]*fetched
+	unstored
+
+	stored      int
+	young       map[string]bool
+	nextReady   time.Time
+	unreadable  error
+	unremovable error
+}
+
+// unstored is what a pass has read since its last commit.
+type unstored struct {
 	batch    connector.Batch
 	size     int
 	advances []advance
 	finished []*entry // files to remove once the batch is stored
-
-	stored      int
-	young       map[string]bool
-	nextRipe    time.Time
-	unreadable  error
-	unremovable error
 }
 
 func (s *Source) newPass(ctx, work context.Context) *pass {
@@ -66,20 +71,21 @@ func (p *pass) run(only map[string]bool) error {
 	if err := p.flush(); err != nil {
 		return err
 	}
-	for code, cause := range map[string]error{connector.AlarmUnreadable: p.unreadable, connector.AlarmUnremovable: p.unremovable} {
-		if whole || cause != nil {
-			p.alarm(code, cause)
-		}
+	if whole || p.unreadable != nil {
+		p.alarm(connector.AlarmUnreadable, p.unreadable)
+	}
+	if whole || p.unremovable != nil {
+		p.alarm(connector.AlarmUnremovable, p.unremovable)
 	}
 	p.checkRefused()
-	if whole && !p.tidied && p.unreadable == nil && !p.options.DryRun {
-		return p.tidy()
+	if whole && !p.staleForgotten && p.unreadable == nil && !p.options.DryRun {
+		return p.forgetStale()
 	}
 	return nil
 }
 
-// tidy forgets the cursors of files that an earlier run removed just before it stopped.
-func (p *pass) tidy() error {
+// forgetStale forgets the cursors of files that an earlier run removed just before it stopped.
+func (p *pass) forgetStale() error {
 	present := make([]string, 0, len(p.known))
 	for _, e := range p.known {
 		present = append(present, p.identity(e))
@@ -89,7 +95,7 @@ func (p *pass) tidy() error {
 	if err == nil {
 		err = p.options.Receiver.ForgetOthers(present)
 	}
-	p.tidied = err == nil
+	p.staleForgotten = err == nil
 	return err
 }
 
@@ -108,7 +114,8 @@ func (p *pass) list() ([]*entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	seen, before := time.Now(), p.known
+	seen := time.Now()
+	before := p.known
 	p.known = make(map[string]*entry, len(before))
 	var entries []*entry
 	for _, f := range files {
@@ -121,7 +128,7 @@ func (p *pass) list() ([]*entry, error) {
 		} else {
 			// A time in the future says nothing, so such a file's age counts from now.
 			age := max(0, seen.Sub(time.Unix(0, f.Modified)))
-			e = &entry{Info: f, ripe: seen.Add(p.settings.ripening(age))}
+			e = &entry{Info: f, readyAt: seen.Add(p.settings.timeUntilReady(age))}
 		}
 		// A file that the pattern leaves is known too, so that its cursor outlasts an edit of the pattern.
 		p.known[f.Name] = e
@@ -140,8 +147,8 @@ func (p *pass) path(name string) string { return filepath.Join(p.settings.Dir, n
 
 func (p *pass) visit(e *entry) error {
 	switch {
-	case e.ripe.After(p.now):
-		p.wait(e.Name, e.ripe)
+	case e.readyAt.After(p.now):
+		p.wait(e.Name, e.readyAt)
 	case e.stored:
 		p.finished = append(p.finished, e)
 	default:
@@ -157,8 +164,8 @@ func (p *pass) visit(e *entry) error {
 
 func (p *pass) wait(name string, until time.Time) {
 	p.young[name] = true
-	if p.nextRipe.IsZero() || until.Before(p.nextRipe) {
-		p.nextRipe = until
+	if p.nextReady.IsZero() || until.Before(p.nextReady) {
+		p.nextReady = until
 	}
 }
 

@@ -57,7 +57,7 @@ func (p *pass) readAhead(entries []*entry) {
 	}
 	files := make([]*fetched, len(entries))
 	p.atOnce(len(entries), func(i int) {
-		if e := entries[i]; e.Size <= aheadSize && !e.stored && !e.ripe.After(p.now) {
+		if e := entries[i]; e.Size <= aheadSize && !e.stored && !e.readyAt.After(p.now) {
 			files[i] = p.fetch(e)
 		}
 	})
@@ -92,8 +92,8 @@ func (p *pass) open(e *entry) (File, error) {
 	return p.fs.Open(p.work, p.path(e.Name))
 }
 
-// ripening is how long a file that has just been seen to change must wait, given its age by its own time.
-func (s SourceSettings) ripening(age time.Duration) time.Duration {
+// timeUntilReady is how long a file that has just been seen to change must wait, given its age by its own time.
+func (s SourceSettings) timeUntilReady(age time.Duration) time.Duration {
 	if s.Remote == nil {
 		return s.MinAge - age
 	}

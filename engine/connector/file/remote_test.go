@@ -77,7 +77,7 @@ func TestSettingsWorkTheSameOnAServer(t *testing.T) {
 func TestAServersClockCannotMakeAFileOldEnough(t *testing.T) {
 	t.Parallel()
 	s := SourceSettings{Remote: sftp.Settings{}, MinAge: time.Second}
-	if got := s.ripening(time.Hour); got != time.Second {
+	if got := s.timeUntilReady(time.Hour); got != time.Second {
 		t.Errorf("a file that seems an hour old waits %s", got)
 	}
 }

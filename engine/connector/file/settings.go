@@ -50,7 +50,8 @@ type SourceSettings struct {
 }
 
 func readSource(v config.Value) connector.SourceSettings {
-	b := v.Doc("Takes the files in a folder.").Block(folderKeys("pattern", "order", "minAge", "keepProcessed", "schedule", "every")...)
+	b := v.Doc("Takes the files in a folder.").
+		Block(folderKeys("pattern", "order", "minAge", "keepProcessed", "schedule", "every")...)
 	s := SourceSettings{
 		ByName:        b.Get("order").Choice("written", "name") == "name",
 		MinAge:        b.Get("minAge").Doc("How long a file must be unchanged before it is read.").Wait(time.Second),

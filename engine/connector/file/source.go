@@ -23,22 +23,22 @@ const (
 
 // Source takes the files that appear in a folder.
 type Source struct {
-	settings    SourceSettings
-	options     connector.SourceOptions
-	fs          FileSystem
-	where       string
-	known       map[string]*entry // by name: what earlier passes saw and left
-	gone        []string          // identities whose cursors can go once the folder is synced
-	unsynced    map[string]bool   // subfolders that files were moved to
-	alarms      map[string]string
-	lastRefusal string
-	tidied      bool // cursors that an earlier run left behind are gone
+	settings       SourceSettings
+	options        connector.SourceOptions
+	fs             FileSystem
+	where          string
+	known          map[string]*entry // by name: what earlier passes saw and left
+	gone           []string          // identities whose cursors can go once the folder is synced
+	unsynced       map[string]bool   // subfolders that files were moved to
+	alarms         map[string]string
+	lastRefusal    string
+	staleForgotten bool // cursors that an earlier run left behind are gone
 }
 
 // entry is one state of one file.
 type entry struct {
 	Info
-	ripe    time.Time // when it will have been unchanged for minAge
+	readyAt time.Time // when it will have been unchanged for minAge
 	taken   int       // its messages on disk
 	stored  bool      // all of them are
 	refusal string    // why a part of it could not be taken
@@ -62,7 +62,7 @@ func (c SourceSettings) Open(o connector.SourceOptions) (connector.Source, error
 	}, nil
 }
 
-// Run makes a pass whenever the folder changes or a file comes of age. What a pass could not do, the next tries again.
+// Run makes a pass whenever the folder changes or a file reaches minAge. What a pass could not do, the next tries again.
 func (s *Source) Run(ctx context.Context) error {
 	if s.settings.Schedule != nil {
 		s.runOnSchedule(ctx)
@@ -87,17 +87,18 @@ func (s *Source) Run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
+		// The next pass starts after gap at the soonest, and after next at the latest.
 		gap, next := passGap, pollEvery
-		switch {
-		case err != nil:
-			if err.Error() != failure {
-				s.options.Log.Error("source files are left in place", "dir", s.where, "cause", err)
-			}
-			gap, next, failure = pollEvery, 0, err.Error()
-		case !p.nextRipe.IsZero():
-			next, failure = min(next, time.Until(p.nextRipe)), ""
-		default:
+		if err == nil {
 			failure = ""
+		} else if err.Error() != failure {
+			failure = err.Error()
+			s.options.Log.Error("source files are left in place", "dir", s.where, "cause", err)
+		}
+		if err != nil {
+			gap = pollEvery
+		} else if !p.nextReady.IsZero() {
+			next = min(next, time.Until(p.nextReady))
 		}
 		if errors.Is(err, filesystem.ErrLogin) {
 			refusals++
@@ -153,11 +154,11 @@ func (s *Source) Drain(ctx context.Context) error {
 		if len(names) == 0 {
 			return p.unreadable
 		}
-		if p.nextRipe.After(giveUp) {
+		if p.nextReady.After(giveUp) {
 			s.options.Log.Warn("files still being written are left in place", "dir", s.settings.Dir, "files", len(names))
 			return p.unreadable
 		}
-		if !wait.Sleep(ctx, max(passGap, time.Until(p.nextRipe))) {
+		if !wait.Sleep(ctx, max(passGap, time.Until(p.nextReady))) {
 			return ctx.Err()
 		}
 	}
@@ -204,8 +205,8 @@ func (s *Source) alarm(code string, cause error) {
 // identity names what a cursor counts. The format and the limit decide which messages a file has, so a
 // count made under others would skip the wrong ones.
 func (s *Source) identity(e *entry) string {
-	return fmt.Sprintf("%s/%d/%d/%s/%s/%d", e.Name, e.Size, e.Modified, e.Version, s.options.Format.Name, min(e.Size,
-		s.options.MaxMessage))
+	return fmt.Sprintf("%s/%d/%d/%s/%s/%d", e.Name, e.Size, e.Modified, e.Version,
+		s.options.Format.Name, min(e.Size, s.options.MaxMessage))
 }
 
 // release lets go the cursor of a file that has left the folder or changed.

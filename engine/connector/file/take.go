@@ -73,10 +73,12 @@ func (p *pass) read(e *entry) error {
 			e.refusal = err.Error()
 			continue
 		}
-		if seen++; seen <= e.taken {
+		seen++
+		if seen <= e.taken {
 			continue
 		}
-		held, size = append(held, message), size+len(message)
+		held = append(held, message)
+		size += len(message)
 		if full(len(held), size) {
 			if !release() {
 				return p.cannotRead(in.err)
@@ -153,7 +155,8 @@ func (p *pass) decline(refusals []*connector.Refusal) {
 // forgets their cursors. While a file can still be there after a stop, so is its cursor.
 func (p *pass) flush() error {
 	if len(p.batch.Messages) > 0 {
-		p.batch.Cursors, p.batch.CursorsAt = p.cursorsAt(0, len(p.batch.Messages)), p.cursorsAt
+		p.batch.Cursors = p.cursorsAt(0, len(p.batch.Messages))
+		p.batch.CursorsAt = p.cursorsAt
 		_, err := p.options.Receiver.Receive(p.work, p.batch)
 		if declined, ok := errors.AsType[*connector.Declined](err); ok {
 			p.decline(declined.Refusals)
@@ -168,14 +171,14 @@ func (p *pass) flush() error {
 	}
 	for _, e := range p.finished {
 		if !e.stored && e.refusal != "" {
-			p.options.Log.Warn("a source file was refused, in whole or in part", "dir", p.where, "taken", e.taken, "cause",
-				e.refusal)
+			p.options.Log.Warn("a source file was refused, in whole or in part",
+				"dir", p.where, "taken", e.taken, "cause", e.refusal)
 		}
 		e.stored = true
 		p.lastRefusal = cmp.Or(e.refusal, p.lastRefusal)
 	}
 	finished := p.finished
-	p.batch, p.size, p.advances, p.finished = connector.Batch{}, 0, nil, nil
+	p.unstored = unstored{}
 	if p.options.DryRun {
 		return nil
 	}

@@ -106,7 +106,8 @@ func (d *Destination) mailOf(v connector.Delivery) (m smtp.Mail, refusal *connec
 		return m, refusal
 	}
 	name := fill("attachment", cmp.Or(s.Attachment, "{id}-{n}"+d.options.Format.Extension), template.FileName)
-	m.Text, m.Attachment = fill("text", s.Text, inText), &smtp.Attachment{Name: name, Body: v.Body}
+	m.Text = fill("text", s.Text, inText)
+	m.Attachment = &smtp.Attachment{Name: name, Body: v.Body}
 	return m, refusal
 }
 

@@ -30,7 +30,8 @@ type DestinationSettings struct {
 }
 
 func readDestination(v config.Value) connector.DestinationSettings {
-	b := v.Doc("Sends each message as a mail.").Block("connection", "to", "cc", "bcc", "replyTo", "subject", "attachment", "text", "html")
+	b := v.Doc("Sends each message as a mail.").
+		Block("connection", "to", "cc", "bcc", "replyTo", "subject", "attachment", "text", "html")
 	d := DestinationSettings{
 		Server:     connection.Mail(b.Get("connection")),
 		To:         readAddresses(b.Get("to").Required("[lab@example.org]")),
@@ -46,10 +47,12 @@ func readDestination(v config.Value) connector.DestinationSettings {
 		b.Get("to").Refuse("name at least one address", "is an empty list")
 	}
 	if d.Attachment == "" {
-		b.Get("text").Refuse("add `attachment: NAME`, or remove it", "is set, but without an attachment the output is the mail's text")
+		b.Get("text").Refuse("add `attachment: NAME`, or remove it",
+			"is set, but without an attachment the output is the mail's text")
 	}
 	if strings.ContainsAny(d.Attachment, `/\`) {
-		b.Get("attachment").Fail(`write one such as "{id}.pdf"; the output is what is attached`, "is a path, where a name belongs")
+		b.Get("attachment").Fail(`write one such as "{id}.pdf"; the output is what is attached`,
+			"is a path, where a name belongs")
 	}
 	return d
 }

@@ -76,7 +76,7 @@ func (s *Source) followCursor(ctx context.Context, at position) error {
 type plan struct {
 	db      *database.DB
 	timeout time.Duration
-	start   database.Value     // `from`
+	origin  database.Value     // where ids start again: 0, or `from` if that is lower
 	query   database.Statement // with no order or limit of its own
 	names   []string           // of its columns
 	columns string             // the list that a page selects
@@ -94,7 +94,11 @@ type plan struct {
 
 func (s SourceSettings) plan(ctx context.Context, db *database.DB) (*plan, error) {
 	// The user's own limit could fall among rows that share a cursor value, and the rest would never be read.
-	p := &plan{db: db, timeout: s.Timeout, start: s.From, query: s.Query.Before("limit", "fetch")}
+	p := &plan{db: db, timeout: s.Timeout, query: s.Query.Before("limit", "fetch")}
+	p.origin = s.From
+	if idOf(s.From) > 0 {
+		p.origin = database.IntegerValue(0)
+	}
 	if !p.query.Has("distinct") {
 		p.query = p.query.Before("order") // with it, the database would sort all that is left for each page
 	}
@@ -230,6 +234,9 @@ const openTransactions = `
 	union all select transaction::text, null from pg_catalog.pg_prepared_xacts where database = current_database()
 	union all select 'replica', null where pg_is_in_recovery()`
 
+var errReplica = errors.New("the database is a replica, which cannot tell whether a row will commit late: " +
+	"connect to its primary")
+
 // awaitTransactions returns once every transaction that is open now has ended. SQLite has one writer at a time,
 // so there its commits are in the order of their values.
 func (s *Source) awaitTransactions(ctx context.Context) error {
@@ -245,12 +252,13 @@ func (s *Source) awaitTransactions(ctx context.Context) error {
 			return err
 		}
 		if n := len(open); n > 0 && open[n-1][0].Text == "replica" {
-			return errors.New("the database is a replica, which cannot tell whether a row will commit late: connect to its primary")
+			return errReplica
 		}
 		if checks > 1 {
 			open = stillAwaited(awaited, open)
 		}
-		if awaited = open; len(awaited) == 0 {
+		awaited = open
+		if len(awaited) == 0 {
 			return nil
 		}
 		if time.Since(began) > s.settings.Timeout {

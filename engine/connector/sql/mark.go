@@ -35,14 +35,15 @@ func (s *Source) readAndMark(ctx context.Context, at position) error {
 			// From here on, a row that the application sets back is a new message.
 			return s.store(ctx, nil, position{Basis: at.Basis})
 		}
-		batch, err := s.sortOut(page, at.Seen, marked)
+		batch, err := s.newMarkBatch(page, at.Seen, marked)
 		if err != nil {
 			return err
 		}
 		if len(batch.fresh) == 0 && slices.Equal(batch.fingerprints, marked) {
 			return s.explainUnmarked(ctx, batch.marks[0])
 		}
-		if at.Seen = batch.seen; len(batch.fresh) > 0 {
+		at.Seen = batch.seen
+		if len(batch.fresh) > 0 {
 			if err := s.store(ctx, batch.fresh, at); err != nil {
 				return err
 			}
@@ -93,7 +94,7 @@ func (s *Source) explainUnmarked(ctx context.Context, args []database.Value) err
 	return fmt.Errorf("%w: have its `where` name the row by its key, and by no computed or floating-point value", errNoMatch)
 }
 
-// markBatch is a page, sorted out.
+// markBatch is what is to be stored and marked of one page.
 type markBatch struct {
 	fresh        [][]byte           // the rows that are not stored yet
 	marks        [][]database.Value // the arguments of `mark`, for every row
@@ -101,7 +102,7 @@ type markBatch struct {
 	seen         []uint64           // those, and the stored rows that may still come unmarked
 }
 
-func (s *Source) sortOut(page database.Result, seen, marked []uint64) (batch markBatch, err error) {
+func (s *Source) newMarkBatch(page database.Result, seen, marked []uint64) (batch markBatch, err error) {
 	messages, err := s.encode(page)
 	if err != nil {
 		return batch, err

@@ -76,7 +76,10 @@ func (p *plan) rewind(ctx context.Context, at position) (position, error) {
 	h := &at.History
 	if at.Top.Kind == database.Null {
 		*h = history{Generation: numbering.Generation, Columns: p.identifying}
-		return at, nil
+		if at.Floor != p.origin {
+			*h, err = p.readHistory(ctx, numbering, at.Floor) // the ids that `from` passes over may be given again too
+		}
+		return at, err
 	}
 
 	sameTable := h.Generation == numbering.Generation || h.Generation == ""
@@ -86,12 +89,12 @@ func (p *plan) rewind(ctx context.Context, at position) (position, error) {
 		return at, errRenumbered
 	}
 	rows := fingerprinter{places: places}
-	indexOf := func(row database.Row) int {
-		return slices.Index(h.Recent, recentRow{ID: idOf(row[p.place]), Fingerprint: rows.of(row)})
+	known := func(row database.Row) bool {
+		return slices.Contains(h.Recent, recentRow{ID: idOf(row[p.place]), Fingerprint: rows.of(row)})
 	}
-	unchanged := top != nil && indexOf(top) >= 0
+	unchanged := top != nil && known(top)
 	if !unchanged && canCompare && (!sameTable || p.mayHaveReused(numbering, at.Top, top != nil)) {
-		return p.searchBack(ctx, at, numbering, indexOf)
+		return p.searchBack(ctx, at, numbering, known)
 	}
 
 	h.Generation = numbering.Generation
@@ -105,10 +108,10 @@ func (p *plan) rewind(ctx context.Context, at position) (position, error) {
 	return at, nil
 }
 
-// readHistory takes the rows up to the cursor as they are now, for when the identifying columns have changed.
+// readHistory remembers the rows up to an id as they are now.
 func (p *plan) readHistory(ctx context.Context, n database.Numbering, top database.Value) (history, error) {
 	h := history{Generation: n.Generation, Columns: p.identifying}
-	query, args := p.upTo(position{Floor: p.start}, top)
+	query, args := p.upTo(position{Floor: p.origin}, top)
 	query += fmt.Sprint(" desc limit ", recentRows)
 	last, err := p.db.Read(ctx, database.Limit{Rows: recentRows, Bytes: pageBytes}, query, args...)
 	if len(last.Rows) == 0 {
@@ -128,36 +131,35 @@ func (p *plan) mayHaveReused(n database.Numbering, top database.Value, rowRemain
 }
 
 // searchBack finds the highest row that is as it was stored. The rows between that and the cursor are new.
-// indexOf gives a row's index in at.History.Recent, or -1.
-func (p *plan) searchBack(ctx context.Context, at position, n database.Numbering, indexOf func(database.Row) int) (position, error) {
+func (p *plan) searchBack(ctx context.Context, at position, n database.Numbering, known func(database.Row) bool) (position, error) {
 	h := &at.History
 	floor := h.Forgotten
 	if floor.Kind == database.Null {
-		floor = p.start
+		floor = p.origin
 	}
 	anyNew := false
-	known, err := p.highestIn(ctx, floor, at.Top, func(row database.Row) bool {
-		isNew := indexOf(row) < 0
+	unchanged, err := p.highestIn(ctx, floor, at.Top, func(row database.Row) bool {
+		isNew := !known(row)
 		anyNew = anyNew || isNew
 		return isNew
 	})
 	if err != nil {
 		return at, err
 	}
-	if known != nil {
-		id := known[p.place]
+	if unchanged != nil {
+		id := unchanged[p.place]
 		if id == at.Top {
 			return at, nil // one of several rows with that value, which Seen tells apart
 		}
 		// The rows that have gone make room, so that those which remain are remembered for longer.
 		h.Recent = slices.DeleteFunc(slices.Clone(h.Recent), func(r recentRow) bool { return r.ID > idOf(id) })
 		if anyNew {
-			at.Floor, at.Top, at.Seen = id, id, nil
+			return position{Basis: at.Basis, Floor: id, Top: id, History: *h}, nil
 		}
 		return at, nil
 	}
 	if h.Forgotten.Kind != database.Null {
-		older, err := p.highestIn(ctx, p.start, h.Forgotten, nil)
+		older, err := p.highestIn(ctx, p.origin, h.Forgotten, nil)
 		if err != nil {
 			return at, err
 		}
@@ -167,7 +169,7 @@ func (p *plan) searchBack(ctx context.Context, at position, n database.Numbering
 	}
 	// Any other empty table may be about to get its rows back from a backup.
 	if anyNew || (n.Reuses && n.Generation == h.Generation) {
-		return position{Basis: at.Basis, Floor: p.start}, nil
+		return position{Basis: at.Basis, Floor: p.origin}, nil
 	}
 	return at, nil
 }

@@ -126,3 +126,16 @@ func TestCursorStopsWhereItCannotTellWhatIsNew(t *testing.T) {
 		r.pollForNotes("a b")
 	}, withCursors...)
 }
+
+func TestFromPassesOverNoRowOfATableThatStartsAgain(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		db.Run("create table results (id "+db.Pick("serial", "", "integer")+" primary key, note text)", add("a b c"))
+		r := newRig(t, db, byID, "id", "")
+		r.From = firstCursor("2")
+		r.pollForNotes("c")
+		db.Run("delete from results where id = 3", add("d"))
+		r.pollForNotes("d")
+		db.Run(db.Pick("truncate results restart identity", "", "delete from results"), add("e"))
+		r.pollForNotes("e")
+	}, withCursors...)
+}

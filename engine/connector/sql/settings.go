@@ -31,7 +31,8 @@ type SourceSettings struct {
 }
 
 func readSource(v config.Value) connector.SourceSettings {
-	b := v.Doc("Makes a message of each row of a query.").Block("connection", "query", "cursor", "from", "mark", "key", "every", "timeout")
+	b := v.Doc("Makes a message of each row of a query.").
+		Block("connection", "query", "cursor", "from", "mark", "key", "every", "timeout")
 	query := b.Get("query").Required(`"select * from results where id > :cursor order by id"`)
 	from := b.Get("from").Doc("The cursor's first value; 0 unless set.")
 	s := SourceSettings{
@@ -78,10 +79,12 @@ func (s SourceSettings) checkCursor(query, cursor config.Value) {
 
 func (s SourceSettings) checkMark(query, mark config.Value) {
 	if len(s.Query.Names) > 0 {
-		query.Fail("select the rows that are not marked yet", "has the parameter :%s, and a query with `mark` has none", s.Query.Names[0])
+		query.Fail("select the rows that are not marked yet",
+			"has the parameter :%s, and a query with `mark` has none", s.Query.Names[0])
 	}
 	if len(s.Mark.Names) == 0 {
-		mark.Fail("name the row by its columns, as in `where id = :id`", "has no parameter, so it would mark rows that were never read")
+		mark.Fail("name the row by its columns, as in `where id = :id`",
+			"has no parameter, so it would mark rows that were never read")
 	}
 }
 

@@ -49,6 +49,9 @@ source:
       where sent = 0 order by id
     mark: update [lab:results] set sent = 1 where id = :id and site = :site`).Dir))
 	s := project.Channels[0].Source.Settings.(sql.SourceSettings)
+	if !strings.HasSuffix(s.Database.Target, "/app") {
+		t.Errorf("the database is known as %q", s.Database.Target)
+	}
 	if s.Query.Text != "select top 100 * from [lab:results]  \nwhere sent = 0 order by id" ||
 		s.Mark.Text != "update [lab:results] set sent = 1 where id = @p1 and site = @p2" {
 		t.Fatalf("%q\n%q", s.Query.Text, s.Mark.Text)

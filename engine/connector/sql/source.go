@@ -60,7 +60,8 @@ func (s SourceSettings) Open(o connector.SourceOptions) (connector.Source, error
 
 // Run polls until ctx ends. What one poll could not do, the next tries again.
 func (s *Source) Run(ctx context.Context) error {
-	for failure := ""; ; {
+	var failure string
+	for {
 		err := s.Drain(ctx)
 		if ctx.Err() != nil {
 			return nil
@@ -88,9 +89,10 @@ func (s *Source) Drain(ctx context.Context) error {
 		err = poll(ctx, at)
 	}
 	// The engine has its own alarms for a store that takes nothing.
-	if _, ours := errors.AsType[storeError](err); err == nil {
+	_, inStore := errors.AsType[storeError](err)
+	if err == nil {
 		s.options.Alarm(connector.AlarmUnreadable, "")
-	} else if !ours && ctx.Err() == nil {
+	} else if !inStore && ctx.Err() == nil {
 		s.options.Alarm(connector.AlarmUnreadable, err.Error())
 	}
 	return err
@@ -155,7 +157,8 @@ func (s *Source) encode(result database.Result) ([][]byte, error) {
 		if int64(len(message)) <= s.options.MaxMessage {
 			messages = append(messages, message)
 		} else if len(messages) == 0 {
-			return nil, fmt.Errorf("the next row is %d bytes, which is over limits.maxMessage: raise that, or leave the row out of the query", len(message))
+			return nil, fmt.Errorf("the next row is %d bytes, which is over limits.maxMessage: "+
+				"raise that, or leave the row out of the query", len(message))
 		} else {
 			break
 		}
@@ -206,7 +209,8 @@ func placesOf(setting string, names, columns []string) (places []int, err error)
 			place = slices.IndexFunc(columns, func(column string) bool { return strings.EqualFold(column, name) })
 		}
 		if place < 0 {
-			return nil, fmt.Errorf("`%s` names %q, which is not among the query's columns (%s)", setting, name, strings.Join(columns, ", "))
+			return nil, fmt.Errorf("`%s` names %q, which is not among the query's columns (%s)",
+				setting, name, strings.Join(columns, ", "))
 		}
 		places = append(places, place)
 	}
