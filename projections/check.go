@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 
 	bolt "go.etcd.io/bbolt"
@@ -59,6 +60,8 @@ type checker struct {
 	log *eventlog.Log
 	// stored is a copy of the file, or nil if there is none that opens.
 	stored, replayed *scratch
+	// wrongIndexes waits for the check of the stored file's indexes.
+	wrongIndexes func() ([]string, error)
 	// pendingErasure is the keys whose destruction is owed and not yet overdue.
 	pendingErasure keySet
 
@@ -146,6 +149,15 @@ func (c *checker) run(ctx context.Context, openErr error, through, relayed uint6
 	}
 	if c.replayed, err = newScratch(c.log, nil); err != nil {
 		return Findings{}, err
+	}
+	c.replayed.countsOnly = true
+	if stored := c.stored; stored != nil {
+		ctx, cancel := context.WithCancel(ctx)
+		c.wrongIndexes = sync.OnceValues(func() ([]string, error) { return stored.wrongIndexes(ctx) })
+		var checking sync.WaitGroup
+		checking.Go(func() { _, _ = c.wrongIndexes() }) // compare reads the result
+		defer checking.Wait()
+		defer cancel()
 	}
 	c.pendingErasure = keySet{}
 	c.verifier = audit.NewVerifier(c.log.Root.Signing.Public().(ed25519.PublicKey), audit.VerifyOptions{})

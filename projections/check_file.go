@@ -31,10 +31,13 @@ func (c *checker) compare() error {
 	if err != nil || c.logDamaged {
 		return err
 	}
-	var differing []string
+	differing, err := c.wrongIndexes()
+	if err != nil {
+		return c.stale(err)
+	}
 	err = c.replayed.viewOnce(func(want *bolt.Tx) error {
 		return c.stored.viewOnce(func(got *bolt.Tx) error {
-			differing = c.differing(got, want)
+			differing = append(differing, c.differing(got, want)...)
 			return nil
 		})
 	})
@@ -52,7 +55,7 @@ func (c *checker) differing(got, want *bolt.Tx) (names []string) {
 		}
 	}
 	all := func([]byte) bool { return true }
-	for _, name := range [][]byte{rowBucket, listBucket, clockBucket, queueBucket, tagBucket} {
+	for _, name := range [][]byte{rowBucket, listBucket} {
 		note(name, sameBucket(got.Bucket(name), want.Bucket(name), all, bytes.Equal))
 	}
 	note(totalBucket, sameBucket(got.Bucket(totalBucket), want.Bucket(totalBucket), all, func(a, b []byte) bool {
@@ -71,25 +74,7 @@ func (c *checker) differing(got, want *bolt.Tx) (names []string) {
 		}
 	}
 
-	rows := map[string]*span{}
-	entries := map[string]*span{}
-	highest := uint64(0)
-	_ = got.Bucket(rowBucket).ForEach(func(k, v []byte) error {
-		r, _ := decodeRow(numberAt(k), v) // it was readable
-		highest = r.ID
-		for key := range r.spanKeys() {
-			tally(rows, string(key.encode()), r.Received, 1)
-		}
-		return nil
-	})
-	_ = got.Bucket(entryBucket).ForEach(func(k, v []byte) error {
-		e, _ := storedEntry(numberAt(k), v)
-		tally(entries, string(idKey(e.ID/entrySpan)), e.At.UnixMilli(), 1)
-		return nil
-	})
-	note(spanBucket, covers(got.Bucket(spanBucket), rows))
-	note(entrySpanBucket, covers(got.Bucket(entrySpanBucket), entries))
-	note(metaBucket, highest <= c.stored.cursor.Highest && c.sameState(want))
+	note(metaBucket, c.sameState(want))
 	return names
 }
 
@@ -125,19 +110,4 @@ func sameBucket(got, want *bolt.Bucket, counts func(k []byte) bool, equal func(a
 		}
 		k, v = scan.Next()
 	}
-}
-
-// covers reports whether each summary has its span's count and takes in its
-// times. It may be wider, since it does not narrow when a row goes.
-func covers(summaries *bolt.Bucket, spans map[string]*span) bool {
-	found := 0
-	err := summaries.ForEach(func(k, v []byte) error {
-		got, want := decodeSpan(v), spans[string(k)]
-		found++
-		if want == nil || got.count != want.count || got.first > want.first || got.last < want.last {
-			return errDamaged
-		}
-		return nil
-	})
-	return err == nil && found == len(spans)
 }

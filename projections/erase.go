@@ -12,6 +12,7 @@ import (
 	"ebb/eventlog"
 	"ebb/eventlog/crash"
 	"ebb/eventlog/keys"
+	"ebb/eventlog/wait"
 )
 
 const (
@@ -35,7 +36,7 @@ func (s *Store) eraseLoop() {
 		}
 		if err := s.erase(false); err != nil {
 			s.options.Log.Error("keys are still to be destroyed", "error", err)
-			signal(s.erasureDue)
+			wait.Signal(s.erasureDue)
 		}
 	}
 }
@@ -88,7 +89,7 @@ func (s *Store) erase(mayShrink bool) (err error) {
 	}
 	// Bulk work frees pages faster than they can be cleared, and ends with an Erase of its own.
 	if busy := s.bulk.Swap(false); busy && !mayShrink {
-		signal(s.erasureDue)
+		wait.Signal(s.erasureDue)
 		return nil
 	}
 
@@ -123,7 +124,7 @@ func (s *Store) destroy(lists [][]keys.Erasure) (int, error) {
 	// A standby can only see that the active node has destroyed them. Under load it never has the newest yet.
 	for i, list := range lists {
 		if err := s.log.Keys.Destroy(list); errors.Is(err, eventlog.ErrStandby) {
-			signal(s.erasureDue)
+			wait.Signal(s.erasureDue)
 			return i, nil
 		} else if err != nil {
 			return i, err

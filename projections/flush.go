@@ -11,6 +11,7 @@ import (
 	"ebb/eventlog/crash"
 	"ebb/eventlog/event"
 	"ebb/eventlog/keys"
+	"ebb/eventlog/wait"
 )
 
 const (
@@ -42,22 +43,15 @@ func (s *Store) flushLoop() {
 		if err != nil {
 			pause.Reset(time.Second)
 			urgent = nil
-			signal(s.dirty)
+			wait.Signal(s.dirty)
 		}
 		select {
 		case <-pause.C:
 		case <-urgent:
-			signal(s.dirty)
+			wait.Signal(s.dirty)
 		case <-s.closing:
 			return
 		}
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 
@@ -73,7 +67,7 @@ func (s *Store) flush() error {
 	defer s.writer.Unlock()
 	s.mu.Lock()
 	if s.flushing != nil {
-		signal(s.dirty)
+		wait.Signal(s.dirty)
 	} else if s.applyErr != nil || s.open.commits == 0 && len(s.open.entries) == 0 {
 		s.mu.Unlock()
 		return nil
@@ -105,14 +99,14 @@ func (s *Store) flush() error {
 	s.recent.clear()
 	s.flushing, s.flushed = nil, snap.cursor.Position.Seq
 	if len(b.pendingErasure) > 0 {
-		signal(s.erasureDue)
+		wait.Signal(s.erasureDue)
 	}
 	for topic, watchers := range s.watchers {
 		totals := x.totals[topic.channel]
 		newEntries := topic == auditTopic && len(b.entries) > 0
 		if newEntries || totals != nil && totals.touched(topic.destination) {
 			for _, c := range watchers {
-				signal(c)
+				wait.Signal(c)
 			}
 		}
 	}
@@ -127,7 +121,8 @@ func (t *Totals) touched(destination string) bool {
 
 func (s *Store) write(b *batch, snap snapshot) (x *indexer, err error) {
 	defer catchDamage(&err)()
-	x = &indexer{spans: map[spanKey]*span{}, totals: map[string]*Totals{}}
+	x = newIndexer()
+	x.countsOnly = s.countsOnly
 	return x, s.db.Update(func(tx *bolt.Tx) error {
 		// A write that failed only in its last flush is there to be read, and may not be on disk.
 		var stored cursor

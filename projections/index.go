@@ -71,10 +71,14 @@ func (e *edits) add(arena []byte, sign int) {
 	}
 }
 
+func (e *edits) sort() {
+	slices.SortFunc(e.list, func(a, b edit) int { return bytes.Compare(a.key, b.key) })
+}
+
 // write makes the net change, in key order: bbolt is slow at any other.
 func (e *edits) write(b *bolt.Bucket, fill float64) error {
 	b.FillPercent = fill
-	slices.SortFunc(e.list, func(a, b edit) int { return bytes.Compare(a.key, b.key) })
+	e.sort()
 	for i := 0; i < len(e.list); {
 		key := e.list[i].key
 		before := false
@@ -101,23 +105,34 @@ type indexer struct {
 	clocks, queues, tags edits
 	spans                map[spanKey]*span
 	totals               map[string]*Totals
+	countsOnly           bool
 }
+
+func newIndexer() *indexer { return &indexer{spans: map[spanKey]*span{}, totals: map[string]*Totals{}} }
 
 func (x *indexer) change(c *change) {
 	sameTags := c.old != nil && c.now != nil && c.old.Tenant == c.now.Tenant && c.old.Key == c.now.Key &&
 		slices.Equal(c.old.Tags, c.now.Tags) && slices.Equal(c.old.Links, c.now.Links)
-	for i, r := range [...]*Row{c.old, c.now} {
-		if sign := 2*i - 1; r != nil {
-			x.addClocks(r, sign)
-			x.addQueues(r, sign)
-			x.count(r, int64(sign))
-			if !sameTags {
-				x.addTags(r, sign)
-			}
-			if r.HasFailure() {
-				x.addTag(r.ID, failureTag, sign)
-			}
-		}
+	x.add(c.old, -1, sameTags)
+	x.add(c.now, +1, sameTags)
+}
+
+// add notes the keys that a row, which may be nil, loses or gains.
+func (x *indexer) add(r *Row, sign int, sameTags bool) {
+	if r == nil {
+		return
+	}
+	x.count(r, int64(sign))
+	if x.countsOnly {
+		return
+	}
+	x.addClocks(r, sign)
+	x.addQueues(r, sign)
+	if !sameTags {
+		x.addTags(r, sign)
+	}
+	if r.HasFailure() {
+		x.addTag(r.ID, failureTag, sign)
 	}
 }
 

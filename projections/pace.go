@@ -1,5 +1,7 @@
 package projections
 
+import "ebb/eventlog/wait"
+
 // maxBulkUnflushed is the rows that bulk work may leave unflushed.
 const maxBulkUnflushed = 2000
 
@@ -20,7 +22,7 @@ func (s *Store) Pace() error {
 	}
 	for s.flushErr == nil && s.applyErr == nil && (s.unflushed() >= maxBulkUnflushed || s.flushed < goal) {
 		if s.unflushed() >= maxBulkUnflushed || s.flushing == nil {
-			signal(s.urgent)
+			wait.Signal(s.urgent)
 		}
 		s.progressed.Wait()
 	}

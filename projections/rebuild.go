@@ -13,6 +13,7 @@ import (
 	"ebb/eventlog/bulk"
 	"ebb/eventlog/disk"
 	"ebb/eventlog/event"
+	"ebb/eventlog/wait"
 )
 
 type rebuildRequest struct {
@@ -78,10 +79,10 @@ func (s *Store) rebuild(ctx context.Context, through uint64, progress func(done,
 	s.applyErr = nil
 	s.flushErr = nil
 	s.recent.clear()
-	signal(s.erasureDue)
+	wait.Signal(s.erasureDue)
 	for _, watchers := range s.watchers {
 		for _, c := range watchers {
-			signal(c)
+			wait.Signal(c)
 		}
 	}
 	return nil

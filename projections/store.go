@@ -50,6 +50,8 @@ type Store struct {
 	log     *eventlog.Log
 	options Options
 	path    string
+	// countsOnly is set for a replay that no query will read: it has counts, but no index of clocks, queues or tags.
+	countsOnly bool
 
 	// The locks are taken in this order.
 	erasing    sync.Mutex // held across Erase
@@ -156,7 +158,7 @@ func (s *Store) Lead(ctx context.Context) error {
 	shared := s.log.Lost() != nil
 	if shared {
 		// Erasing takes seconds while a server is down, so a takeover does not wait for it.
-		signal(s.erasureDue)
+		wait.Signal(s.erasureDue)
 		if err := s.follow(ctx); err != nil {
 			return err
 		}
@@ -283,14 +285,14 @@ func (s *Store) applyNext(c *event.Commit) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.unflushed() > maxUnflushed && s.flushErr == nil {
-		signal(s.urgent)
+		wait.Signal(s.urgent)
 		s.progressed.Wait()
 	}
 	if c.End.Seq <= s.cursor.Position.Seq || s.applyErr != nil {
 		return nil // a rebuild has passed it, or will
 	}
 	defer s.progressed.Broadcast()
-	defer signal(s.dirty)
+	defer wait.Signal(s.dirty)
 	if err := s.apply(c); err != nil {
 		// Half a commit must never reach the file.
 		s.open, s.applyErr = newBatch(0), errRebuilding
@@ -350,7 +352,7 @@ func (s *Store) wait(flush *uint64) error {
 		} else if s.applyErr != nil && !errors.Is(s.applyErr, errRebuilding) {
 			return s.applyErr
 		}
-		signal(s.urgent)
+		wait.Signal(s.urgent)
 		s.progressed.Wait()
 	}
 	return nil
