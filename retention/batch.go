@@ -44,7 +44,9 @@ func (s *sweep) batch(ctx context.Context, q Query, refs []Ref, report *ChannelR
 }
 
 // archive is steps 1 to 5. It leaves a file only if they all succeed.
-func (s *sweep) archive(ctx context.Context, q Query, refs []Ref, report *ChannelReport) (file ArchivedFile, rest []Ref, err error) {
+func (s *sweep) archive(
+	ctx context.Context, q Query, refs []Ref, report *ChannelReport,
+) (file ArchivedFile, rest []Ref, err error) {
 	w, err := archive.NewWriter(ctx, s.Archive.store(), q.Channel, string(q.Step), s.Archive.Key())
 	if err != nil {
 		return file, nil, withCode(CodeArchiveWrite, err)

@@ -51,7 +51,9 @@ func Inherit(project, channel Rule) Rule {
 	}
 	r.Content = cmp.Or(channel.Content, project.Content)
 	if project.Field != "" && channel.Metadata == 0 {
-		r.Field, r.After, r.Metadata = project.Field, cmp.Or(channel.After, project.After), project.Metadata
+		r.Field = project.Field
+		r.After = cmp.Or(channel.After, project.After)
+		r.Metadata = project.Metadata
 	} else {
 		r.Metadata = cmp.Or(channel.Metadata, project.Metadata, DefaultPeriod)
 	}
@@ -104,7 +106,8 @@ func (r Rule) Validate() error {
 	case r.Field != "" && r.Metadata != 0:
 		return fault("metadata", "field and metadata both say when a row goes: remove metadata, and give the period as after")
 	case r.Field != "" && r.After == 0 && len(r.Tenants) > 0:
-		return fault("tenants", "tenants has no period to replace, since without after the field is the expiry time: add after, or remove tenants")
+		return fault("tenants",
+			"tenants has no period to replace, since without after the field is the expiry time: add after, or remove tenants")
 	case r.Field == "" && r.period("") < r.Content:
 		return fault("metadata", "metadata (%s) is shorter than content (%s), and a row must outlive its content: raise metadata or lower content",
 			r.period(""), r.Content)

@@ -54,7 +54,9 @@ func (c ChannelReport) writeTable(b *strings.Builder) {
 	var kept []string
 	for i, n := range []int{c.Held, t.Referenced, t.Unreadable, t.Busy} {
 		if n > 0 {
-			kept = append(kept, fmt.Sprint(n, []string{" held", " named by other rows", " with no readable time", " locked or just changed"}[i]))
+			kept = append(kept, fmt.Sprint(n, []string{
+				" held", " named by other rows", " with no readable time", " locked or just changed",
+			}[i]))
 		}
 	}
 	if len(kept) > 0 {

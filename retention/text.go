@@ -131,14 +131,16 @@ func (c ChannelReport) write(b *strings.Builder) {
 		fmt.Fprintf(b, "content: %s (done, and last active before %s)\n", messages(clock.Messages), stamp(clock.Before))
 	}
 	if clock, set := c.Clocks[DeleteFailed]; set {
-		fmt.Fprintf(b, "failed: %s, %s (last active before %s)\n", messages(clock.Messages), deliveries(clock.Deliveries), stamp(clock.Before))
+		fmt.Fprintf(b, "failed: %s, %s (last active before %s)\n", messages(clock.Messages), deliveries(clock.Deliveries),
+			stamp(clock.Before))
 	}
 	c.Skip.write(b, c.Name)
 }
 
 func (s Skip) write(b *strings.Builder, name string) {
 	if s.Skipped != "" {
-		fmt.Fprintf(b, "retention-skipped %s: %s (%s). The next sweep tries again.\n", name, s.Skipped, strings.ReplaceAll(s.Cause, "\n", "; "))
+		fmt.Fprintf(b, "retention-skipped %s: %s (%s). The next sweep tries again.\n", name, s.Skipped,
+			strings.ReplaceAll(s.Cause, "\n", "; "))
 	}
 }
 

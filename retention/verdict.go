@@ -64,7 +64,9 @@ func (r Rule) Outlook(m Message, received, now time.Time) (o Outlook) {
 	}
 	_, o.Row, o.Kept = rowOnly.Next(m)
 	if m.Status == Pending {
-		m.Status, m.LastActive, m.Superseded = Delivered, received, false
+		m.Status = Delivered
+		m.LastActive = received
+		m.Superseded = false
 	}
 	if r.Due(m, now) != Keep {
 		_, o.OverdueSince, _ = r.Next(m)

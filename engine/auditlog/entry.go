@@ -48,7 +48,10 @@ func Entry(caller access.Caller, action audit.Action, channel string, detail aud
 	if detail == nil {
 		detail = audit.Detail{}
 	}
-	return audit.Entry{Actor: cmp.Or(caller.Actor, access.System().Actor), Action: action, Outcome: audit.OK, Channel: channel, Detail: detail}
+	return audit.Entry{
+		Actor: cmp.Or(caller.Actor, access.System().Actor), Action: action, Outcome: audit.OK, Channel: channel,
+		Detail: detail,
+	}
 }
 
 // About makes an entry name messages.

@@ -32,7 +32,8 @@ func (d *Deleter) archive(ctx context.Context, b *Batch) (err error) {
 	if err != nil {
 		return err
 	}
-	b.Archive, b.Judge = file.File, AtVersions(b.Rows, b.Judge)
+	b.Archive = file.File
+	b.Judge = AtVersions(b.Rows, b.Judge)
 	return d.RecordArchive(b.Caller, file)
 }
 
@@ -43,12 +44,16 @@ func (d *Deleter) RecordArchive(caller access.Caller, file retention.ArchivedFil
 		archived.IDs = append(archived.IDs, ref.ID)
 		archived.Versions = append(archived.Versions, ref.Version)
 	}
-	entry := auditlog.Entry(caller, audit.Archive, file.Channel, audit.Detail{"step": audit.Text(file.Step), "file": audit.Text(file.File)})
+	entry := auditlog.Entry(caller, audit.Archive, file.Channel, audit.Detail{
+		"step": audit.Text(file.Step), "file": audit.Text(file.File),
+	})
 	return d.Auditor.Record(auditlog.About(entry, audit.RangesOf(archived.IDs...)), archived)
 }
 
 // writeArchive returns the name of a finished and verified archive, or leaves nothing.
-func (d *Deleter) writeArchive(ctx context.Context, channel, step string, fill func(*archive.Writer) error) (name string, err error) {
+func (d *Deleter) writeArchive(
+	ctx context.Context, channel, step string, fill func(*archive.Writer) error,
+) (name string, err error) {
 	w, err := archive.NewWriter(ctx, d.Archives(), channel, step, d.Settings.Current().ArchiveKeys()[0])
 	if err != nil {
 		return "", err

@@ -130,7 +130,8 @@ func (d *Deleter) prepareRows(ctx context.Context, b *Batch, take steps, result 
 	}
 	if take.archive && b.Archive == "" && d.Settings.Current().Archive != nil {
 		if err := d.archive(ctx, b); err != nil {
-			return fault.Errorf(fault.Failed, retention.CodeArchiveWrite, "the record is kept, because it could not be archived: %v", err).
+			return fault.Errorf(fault.Failed, retention.CodeArchiveWrite,
+				"the record is kept, because it could not be archived: %v", err).
 				WithHint("mend the archive folder, and try again")
 		}
 	}

@@ -128,8 +128,9 @@ func (d *Deleter) ApplyDeferredDrops(ctx context.Context, caller access.Caller) 
 		err := projections.InBatches(ctx, d.Store.DropsOwed(c.Name), func(rows []*projections.Row) error {
 			return d.Maintain(func() error {
 				result, err := d.Delete(ctx, Batch{
-					Caller: caller, Reason: AfterDelivery, Channel: c.Name, Detail: audit.Detail{"step": audit.Text(retention.DropContent)},
-					Rows: rows, Judge: d.stillDeferred, ContentOnly: true,
+					Caller: caller, Reason: AfterDelivery, Channel: c.Name,
+					Detail: audit.Detail{"step": audit.Text(retention.DropContent)},
+					Rows:   rows, Judge: d.stillDeferred, ContentOnly: true,
 				})
 				if result.Failed > 0 {
 					refused = errDropRefused
@@ -152,5 +153,6 @@ func (d *Deleter) stillDeferred(row *projections.Row, holds *projections.Holds) 
 }
 
 func whollyDelivered(m *event.Message) bool {
-	return m.Status() == event.Delivered && !slices.ContainsFunc(m.Deliveries, func(d event.Delivery) bool { return !d.Replaced && d.Status != event.Delivered })
+	undelivered := func(d event.Delivery) bool { return !d.Replaced && d.Status != event.Delivered }
+	return m.Status() == event.Delivered && !slices.ContainsFunc(m.Deliveries, undelivered)
 }

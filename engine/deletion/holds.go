@@ -84,7 +84,8 @@ func (h *Holder) AddHold(ctx context.Context, caller access.Caller, req HoldRequ
 	}
 	h.destroying.Unlock()
 
-	result.Hold, q.Filter.Hidden = describeHold(held, q.Selector), true
+	result.Hold = describeHold(held, q.Selector)
+	q.Filter.Hidden = true
 	if err = h.Settings.AwaitDerived(ctx, req.Channel); err == nil {
 		result.Matched, err = q.Count(ctx, caller.Progress)
 	}
@@ -101,7 +102,9 @@ func (h *Holder) AddHold(ctx context.Context, caller access.Caller, req HoldRequ
 	result.Folders = h.foldersUnder(q)
 	result.CoversNothing = err == nil && result.Matched+result.Archived+len(result.Folders) == 0
 	if err != nil {
-		result.Gaps = append(result.Gaps, search.Unsearched{Count: 1, Cause: "the hold is placed, but counting what it covers failed; see the log"})
+		result.Gaps = append(result.Gaps, search.Unsearched{
+			Count: 1, Cause: "the hold is placed, but counting what it covers failed; see the log",
+		})
 		result.Unsearched++
 		h.Logger.Warn("the hold is placed, but what it covers could not be counted", "hold", held.ID, "error", err)
 	}
@@ -178,7 +181,8 @@ func (h *Holder) ReleaseHold(ctx context.Context, caller access.Caller, req Rele
 	err = h.Decide(func() error {
 		held, ok := h.Store.State().Holds[req.ID]
 		if !ok {
-			return h.Auditor.Refuse(done, fault.Errorf(fault.NotFound, fault.CodeNotFound, "there is no hold %d", req.ID).WithHint("`ebb hold list` lists those in force"))
+			return h.Auditor.Refuse(done, fault.Errorf(fault.NotFound, fault.CodeNotFound, "there is no hold %d", req.ID).
+				WithHint("`ebb hold list` lists those in force"))
 		}
 		// A hold whose key is damaged stops every deletion, so it must still be possible to end it.
 		s, err := h.Store.Selector(held.Selector)

@@ -47,13 +47,16 @@ func (d *Deleter) askHooks(ctx context.Context, b Batch, result *Result) (allowe
 
 // askAbout calls the hooks with some rows. If one throws, each half is tried on
 // its own, so that one bad record does not keep the others.
-func (d *Deleter) askAbout(ctx context.Context, asking []*hooks.Hook, b Batch, rows []*projections.Row, result *Result) ([]*projections.Row, error) {
+func (d *Deleter) askAbout(
+	ctx context.Context, asking []*hooks.Hook, b Batch, rows []*projections.Row, result *Result,
+) ([]*projections.Row, error) {
 	rows, refusal, err := d.callHooks(ctx, asking, b, rows, result)
 	if err != nil || refusal == nil {
 		return rows, err
 	}
 	if fault, ok := errors.AsType[*script.Error](refusal); len(rows) == 1 || !ok || fault.Kind != script.Threw {
-		d.Logger.Warn("hook-failed", "event", "beforeDelete", "channel", b.Channel, "message", rows[0].ID, "messages", len(rows), "error", refusal)
+		d.Logger.Warn("hook-failed", "event", "beforeDelete", "channel", b.Channel, "message", rows[0].ID, "messages",
+			len(rows), "error", refusal)
 		result.Failed += len(rows)
 		return nil, nil
 	}
@@ -108,7 +111,9 @@ func (d *Deleter) hookRecord(b Batch, row *projections.Row) (hookRecord, error) 
 }
 
 // callHooks checks the holds once more, and calls the hooks with the rows that are left.
-func (d *Deleter) callHooks(ctx context.Context, asking []*hooks.Hook, b Batch, rows []*projections.Row, result *Result) (asked []*projections.Row, refusal, err error) {
+func (d *Deleter) callHooks(
+	ctx context.Context, asking []*hooks.Hook, b Batch, rows []*projections.Row, result *Result,
+) (asked []*projections.Row, refusal, err error) {
 	d.destroying.Lock()
 	defer d.destroying.Unlock()
 	if err := d.Store.Applied(); err != nil {

@@ -9,7 +9,8 @@ import (
 func (d *Deleter) judge(b Batch, rows []*projections.Row, result *Result) (due []*projections.Row, err error) {
 	if !d.Settings.Derived(b.Channel) {
 		// A hold may name a field that these rows have not been read for.
-		return nil, fault.Errorf(fault.Unavailable, fault.CodeBusy, "the fields of channel %s are being read again", b.Channel).WithHint("try again")
+		return nil, fault.Errorf(fault.Unavailable, fault.CodeBusy, "the fields of channel %s are being read again", b.Channel).
+			WithHint("try again")
 	}
 	holds, err := d.Store.Holds()
 	if err != nil {

@@ -37,44 +37,47 @@ func (d *Deleter) PruneAudit(ctx context.Context, caller access.Caller, now time
 	return d.Auditor.TryPrune(func() error { return d.pruneBefore(ctx, caller, cutoff, report) })
 }
 
-func (d *Deleter) pruneBefore(ctx context.Context, caller access.Caller, cutoff time.Time, report *retention.Report) error {
+// readByAll returns the id of the last entry that every reader has.
+func (d *Deleter) readByAll() (uint64, error) {
 	head, err := d.Auditor.FlushedHead()
-	if err == nil {
-		err = d.Auditor.Relay(ctx)
-	}
 	cursors, readersErr := d.Auditor.Readers()
-	if err = errors.Join(err, readersErr); err != nil {
+	for _, cursor := range cursors {
+		head.ID = min(head.ID, cursor)
+	}
+	return head.ID, errors.Join(err, readersErr)
+}
+
+func (d *Deleter) pruneBefore(ctx context.Context, caller access.Caller, cutoff time.Time, report *retention.Report) error {
+	limit, err := d.readByAll()
+	if err != nil {
+		return err
+	}
+	if err := d.Auditor.Relay(ctx); err != nil {
 		return err
 	}
 	// A stop may have come between the last checkpoint and its purge.
 	if pruned := d.Store.State().AuditPruned; pruned > 0 {
 		err = d.Log.PruneAudit(pruned)
 	}
-	for _, cursor := range cursors {
-		head.ID = min(head.ID, cursor)
-	}
 	for more := true; more && err == nil; {
 		var pruned int
 		err = d.Maintain(func() (err error) {
-			pruned, err = d.pruneOnce(ctx, caller, cutoff, head.ID)
+			pruned, err = d.pruneOnce(ctx, caller, cutoff, limit)
 			return err
 		})
-		report.AuditPruned, more = report.AuditPruned+pruned, pruned == pruneBatch
+		report.AuditPruned += pruned
+		more = pruned == pruneBatch
 	}
 	return err
 }
 
 func (d *Deleter) countPrunable(ctx context.Context, cutoff time.Time, report *retention.Report) error {
-	head, err := d.Auditor.FlushedHead()
-	cursors, readersErr := d.Auditor.Readers()
-	if err = errors.Join(err, readersErr); err != nil {
+	limit, err := d.readByAll()
+	if err != nil {
 		return err
 	}
-	for _, cursor := range cursors {
-		head.ID = min(head.ID, cursor)
-	}
 	for after := d.Store.State().AuditPruned; ; {
-		due, err := d.dueEntries(ctx, after, cutoff, head.ID)
+		due, err := d.dueEntries(ctx, after, cutoff, limit)
 		report.AuditPruned += len(due.lines)
 		if err != nil || len(due.lines) < pruneBatch {
 			return err
@@ -171,5 +174,13 @@ func isRecordOfHold(e audit.Entry) bool {
 
 // isRoutine reports whether an entry is one that sweeps write even when nothing else happens.
 func isRoutine(e audit.Entry, archiving bool) bool {
-	return e.Action == audit.Prune || archiving && (e.Action == audit.Retention || e.Action == audit.ArchiveDelete && e.Detail[audit.KeyIDs].Text() == "")
+	switch e.Action {
+	case audit.Prune:
+		return true
+	case audit.Retention:
+		return archiving
+	case audit.ArchiveDelete:
+		return archiving && e.Detail[audit.KeyIDs].Text() == ""
+	}
+	return false
 }

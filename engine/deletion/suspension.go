@@ -45,7 +45,8 @@ func (d *Deleter) suspend() error {
 	if d.Suspension().Remaining > suspendFor.Milliseconds() {
 		return nil // a longer one stands
 	}
-	d.Logger.Error("alarm", "code", alarm.ClockJumped, "cause", "the clock is far ahead of the last event, so scheduled sweeps wait")
+	d.Logger.Error("alarm", "code", alarm.ClockJumped, "cause",
+		"the clock is far ahead of the last event, so scheduled sweeps wait")
 	return d.setSuspension(event.Doubted{Code: alarm.ClockJumped, Remaining: suspendFor.Milliseconds()})
 }
 

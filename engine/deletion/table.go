@@ -125,7 +125,8 @@ func (d *Deleter) askAboutRows(ctx context.Context, asking []*hooks.Hook, record
 	}
 	if fault, ok := errors.AsType[*script.Error](err); ok && fault.Kind == script.Threw && len(records) > 1 {
 		half := len(records) / 2
-		return slices.Concat(d.askAboutRows(ctx, asking, records[:half], first), d.askAboutRows(ctx, asking, records[half:], first+half))
+		return slices.Concat(d.askAboutRows(ctx, asking, records[:half], first),
+			d.askAboutRows(ctx, asking, records[half:], first+half))
 	}
 	d.Logger.Warn("hook-failed", "event", "beforeDelete", "table", records[0].Channel, "rows", len(records), "error", err)
 	for i := range records {
@@ -138,7 +139,9 @@ var errNoRows = errors.New("there is no row to archive")
 
 // ArchiveRows writes a table's rows to a new archive, reads it back, and commits that with its audit entry. add gives
 // each row its id. The name is "" if fill added none. The caller is inside Exclusive, and archives one batch at a time.
-func (d *Deleter) ArchiveRows(ctx context.Context, caller access.Caller, table string, fill func(add func(*archive.Row) (size int64, err error)) error) (string, error) {
+func (d *Deleter) ArchiveRows(
+	ctx context.Context, caller access.Caller, table string, fill func(add func(*archive.Row) (size int64, err error)) error,
+) (string, error) {
 	first, err := d.Store.NextRowID()
 	if err != nil {
 		return "", err

@@ -20,7 +20,9 @@ import (
 )
 
 // RestoreArchive brings an archive's messages back.
-func (m *Maintainer) RestoreArchive(ctx context.Context, caller access.Caller, req place.ArchiveRequest) (result place.ArchiveRestoreResult, err error) {
+func (m *Maintainer) RestoreArchive(
+	ctx context.Context, caller access.Caller, req place.ArchiveRequest,
+) (result place.ArchiveRestoreResult, err error) {
 	source, done, err := m.Archive.Open(ctx, caller, audit.ArchiveRestore, req.File)
 	if err != nil {
 		return result, err
@@ -48,7 +50,9 @@ func (m *Maintainer) RestoreArchive(ctx context.Context, caller access.Caller, r
 }
 
 // restoreTable is restoreFile for the rows of a table.
-func (m *Maintainer) restoreTable(ctx context.Context, source archive.File, done audit.Entry) (place.ArchiveRestoreResult, error) {
+func (m *Maintainer) restoreTable(
+	ctx context.Context, source archive.File, done audit.Entry,
+) (place.ArchiveRestoreResult, error) {
 	rows := source.Rows(ctx, m.Settings.Current().ArchiveKeys(), archive.BodyOnly)
 	result, err := m.Tables.RestoreRows(ctx, done.Channel, rows, func() error { return m.Auditor.Record(done) })
 	if err != nil {
@@ -57,7 +61,9 @@ func (m *Maintainer) restoreTable(ctx context.Context, source archive.File, done
 	return result, nil
 }
 
-func (m *Maintainer) restoreFile(ctx context.Context, caller access.Caller, name string, source archive.File, done audit.Entry) (result place.ArchiveRestoreResult, err error) {
+func (m *Maintainer) restoreFile(
+	ctx context.Context, caller access.Caller, name string, source archive.File, done audit.Entry,
+) (result place.ArchiveRestoreResult, err error) {
 	file := audit.Detail{"file": done.Detail["file"]}
 	var batch []archive.Row
 	size := int64(0)
@@ -80,7 +86,8 @@ func (m *Maintainer) restoreFile(ctx context.Context, caller access.Caller, name
 	if err := flush(); err != nil {
 		return result, m.Auditor.Refuse(done, fault.Explain(err))
 	}
-	if result.Restored = len(result.IDs); result.Restored == 0 {
+	result.Restored = len(result.IDs)
+	if result.Restored == 0 {
 		file["count"] = audit.Int(0)
 		file["present"] = audit.Int(result.Present)
 		file["purged"] = audit.Int(result.Purged)
@@ -104,7 +111,8 @@ func (m *Maintainer) restoreRows(done audit.Entry, rows []archive.Row, result *p
 		case err != nil:
 			return err
 		case row.ID >= next || stored != nil && (stored.Channel != row.Channel || stored.Received != row.Received.UnixMilli()):
-			return fault.Errorf(fault.Refused, "foreign-archive", "message %d of the archive is not one that this store received", row.ID).
+			return fault.Errorf(fault.Refused, "foreign-archive",
+				"message %d of the archive is not one that this store received", row.ID).
 				WithHint("restore it in the project that wrote it; `ebb archive cat` reads it anywhere")
 		case m.Store.WasPurged(row.ID):
 			result.Purged++
@@ -129,9 +137,11 @@ func (m *Maintainer) restoreRows(done audit.Entry, rows []archive.Row, result *p
 				return err
 			}
 			content := &pair[keys.Content]
-			r.Slot, r.Row = slot, tx.Seal(&pair[keys.Row], r.ID, event.Marshal(&r.secret))
+			r.Slot = slot
+			r.Row = tx.Seal(&pair[keys.Row], r.ID, event.Marshal(&r.secret))
 			if r.Dropped == 0 {
-				r.Fields, r.Parts = tx.Seal(content, r.ID, project.EncodeFields(&r.fields)), tx.Seal(content, r.ID, event.Pack(r.outputs.Parts))
+				r.Fields = tx.Seal(content, r.ID, project.EncodeFields(&r.fields))
+				r.Parts = tx.Seal(content, r.ID, event.Pack(r.outputs.Parts))
 				r.Error = r.outputs.Seal(tx, content, r.ID)
 				for i, answer := range r.answers {
 					if answer != nil {

@@ -30,9 +30,12 @@ func (m *Maintainer) revive(row *archive.Row, stored *projections.Row, claimed m
 	today, then := m.Archive.ReadCopy(row)
 	r := &revival{secret: today.Secret, fields: today.Fields}
 	r.Message = event.Message{
-		ID: row.ID, Channel: row.Channel, Format: event.ParseFormat(row.Format), Received: projections.Millis(row.Received), Active: now, Restored: now, Size: row.Size,
-		Replays: row.Generation - 1, Replayed: projections.Millis(row.Replayed), Code: row.Code, Unparsed: row.Unparsed, DuplicateOf: row.DuplicateOf,
-		Supersedes: row.Supersedes, Superseded: projections.Millis(row.Superseded), Dropped: projections.Millis(row.ContentDropped),
+		ID: row.ID, Channel: row.Channel, Format: event.ParseFormat(row.Format),
+		Received: projections.Millis(row.Received), Active: now, Restored: now, Size: row.Size,
+		Replays: row.Generation - 1, Replayed: projections.Millis(row.Replayed), Code: row.Code, Unparsed: row.Unparsed,
+		DuplicateOf: row.DuplicateOf,
+		Supersedes:  row.Supersedes, Superseded: projections.Millis(row.Superseded),
+		Dropped: projections.Millis(row.ContentDropped),
 	}
 	r.Ancestors = row.Ancestors
 	r.Outcome, _ = event.ParseStatus(row.Outcome)

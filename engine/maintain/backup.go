@@ -26,7 +26,9 @@ func (m *Maintainer) Backup(ctx context.Context, caller access.Caller, _ access.
 func (m *Maintainer) backup(ctx context.Context, caller access.Caller, w io.Writer) error {
 	ring := m.Settings.Current().Ring
 	began := func() audit.Entry {
-		return auditlog.Entry(caller, audit.Backup, "", audit.Detail{"encrypted": audit.Bool(ring.Current != ""), "key": audit.Text(ring.Current)})
+		return auditlog.Entry(caller, audit.Backup, "", audit.Detail{
+			"encrypted": audit.Bool(ring.Current != ""), "key": audit.Text(ring.Current),
+		})
 	}
 	if err := m.Auditor.Record(began(), &event.BackedUp{KeyID: ring.Current, At: m.Now().UnixMilli()}); err != nil {
 		return err

@@ -81,7 +81,9 @@ func (c *check) stopped(ctx context.Context, log *eventlog.Log, opening []error)
 	findings, err := projections.CheckStopped(ctx, log, c.project.DataDir, c.see)
 	for _, fault := range opening {
 		if keys.IsLost(fault) {
-			findings.Faults = slices.Insert(findings.Faults, 0, projections.Fault{Part: projections.PartKeys, Code: "key-lost", Err: fault})
+			findings.Faults = slices.Insert(findings.Faults, 0, projections.Fault{
+				Part: projections.PartKeys, Code: "key-lost", Err: fault,
+			})
 		} else {
 			findings.Faults = append(findings.Faults, projections.Fault{Part: projections.PartLog, Code: "damaged", Err: fault})
 			findings.StreamsDamaged = true
@@ -162,7 +164,8 @@ func (c *check) finish(ctx context.Context, f projections.Findings) (CheckResult
 	if len(c.unarchived) > 0 && !f.StreamsDamaged {
 		result.Problems = append(result.Problems, fault.Problem{
 			Part: "archives", Code: "unarchived", Hint: "`ebb audit --message ID` names the archive; look for them in it",
-			Message: fmt.Sprintf("the log does not show messages %s archived before they were deleted", projections.Brief(audit.RangesOf(c.unarchived...))),
+			Message: fmt.Sprintf("the log does not show messages %s archived before they were deleted",
+				projections.Brief(audit.RangesOf(c.unarchived...))),
 		})
 	}
 	c.progress("checking the archives", 0, 0)
@@ -179,7 +182,9 @@ func (c *check) finish(ctx context.Context, f projections.Findings) (CheckResult
 	result.Problems = append(result.Problems, l.Problems(c.project)...)
 	for _, info := range infos {
 		if info.Err != nil {
-			result.Problems = append(result.Problems, fault.Problem{Part: "archives", File: info.File, Code: "archive-damaged", Message: info.Err.Error()})
+			result.Problems = append(result.Problems, fault.Problem{
+				Part: "archives", File: info.File, Code: "archive-damaged", Message: info.Err.Error(),
+			})
 		}
 	}
 	result.OK = len(result.Problems) == 0

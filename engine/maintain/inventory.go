@@ -132,7 +132,9 @@ func (m *Maintainer) buildInventory(ctx context.Context, isNew bool) error {
 		return err
 	}
 	events := append(m.withArchivePlace(found.events(nil)), migrated)
-	detail := audit.Detail{"dryRun": audit.Bool(false), "from": audit.Int(1), "to": audit.Int(eventlog.Format), "steps": audit.Int(1)}
+	detail := audit.Detail{
+		"dryRun": audit.Bool(false), "from": audit.Int(1), "to": audit.Int(eventlog.Format), "steps": audit.Int(1),
+	}
 	if err := m.Auditor.Record(auditlog.Entry(access.System(), audit.Migrate, "", detail), events...); err != nil {
 		return err
 	}

@@ -71,5 +71,6 @@ func (m *Maintainer) Rebuild(ctx context.Context, caller access.Caller, _ access
 	}
 	rows, totalsErr := m.Store.CountRows()
 	result.Messages = rows
-	return result, errors.Join(err, totalsErr, m.Auditor.Record(auditlog.Entry(caller, audit.Rebuild, "", audit.Detail{"messages": audit.Int(result.Messages)})))
+	return result, errors.Join(err, totalsErr,
+		m.Auditor.Record(auditlog.Entry(caller, audit.Rebuild, "", audit.Detail{"messages": audit.Int(result.Messages)})))
 }

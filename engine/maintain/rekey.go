@@ -19,7 +19,8 @@ import (
 func (m *Maintainer) Rekey(ctx context.Context, caller access.Caller, _ access.None) (result RekeyResult, err error) {
 	err = m.Settings.Fresh(ctx, func(refused error) (err error) {
 		if refused == nil && m.Settings.Current().Encryption.None {
-			refused = fault.Errorf(fault.Refused, "no-encryption", "the project has no master key").WithHint("make one with `ebb keygen`, and name it under encryption.keys")
+			refused = fault.Errorf(fault.Refused, "no-encryption", "the project has no master key").
+				WithHint("make one with `ebb keygen`, and name it under encryption.keys")
 		}
 		if refused != nil {
 			return m.Auditor.Refuse(auditlog.Entry(caller, audit.Rekey, "", nil), refused)
@@ -42,7 +43,10 @@ func (m *Maintainer) rekey(ctx context.Context, caller access.Caller) (result Re
 		err = m.resealArchives(ctx, caller, p, &result)
 	}
 	needed, mastersErr := m.Log.Keys.Masters()
-	done.Detail = audit.Detail{"current": audit.Text(result.Current), "keyFiles": audit.Int(result.KeyFiles), "archives": audit.Int(result.Archives), "problems": audit.Int(len(result.Problems))}
+	done.Detail = audit.Detail{
+		"current": audit.Text(result.Current), "keyFiles": audit.Int(result.KeyFiles),
+		"archives": audit.Int(result.Archives), "problems": audit.Int(len(result.Problems)),
+	}
 	if err = errors.Join(err, mastersErr); err != nil {
 		return result, m.Auditor.Refuse(done, fault.Explain(err))
 	}
@@ -86,7 +90,9 @@ func (m *Maintainer) resealArchives(ctx context.Context, caller access.Caller, p
 			return lost
 		}
 		if err != nil {
-			result.Problems = append(result.Problems, fault.Problem{Part: "archives", File: file.String(), Code: "archive-unreadable", Message: err.Error()})
+			result.Problems = append(result.Problems, fault.Problem{
+				Part: "archives", File: file.String(), Code: "archive-unreadable", Message: err.Error(),
+			})
 		} else {
 			result.Archives++
 		}

@@ -65,16 +65,20 @@ func (o Offline) Restore(ctx context.Context, backup, erasures io.Reader) (resul
 func (o Offline) staged(log *eventlog.Log, store *projections.Store) *Maintainer {
 	settings := project.Fixed(o.Settings, log, store)
 	auditor := &auditlog.Auditor{Log: log, Store: store, Settings: settings, Logger: o.Logger}
-	deleter := &deletion.Deleter{Log: log, Store: store, Settings: settings, Auditor: auditor, Hooks: &hooks.Set{}, Logger: o.Logger, Now: o.Now}
+	deleter := &deletion.Deleter{
+		Log: log, Store: store, Settings: settings, Auditor: auditor, Hooks: &hooks.Set{}, Logger: o.Logger, Now: o.Now,
+	}
 	return &Maintainer{Log: log, Store: store, Settings: settings, Auditor: auditor, Deleter: deleter, Now: o.Now}
 }
 
 func explainRestore(err error) error {
 	switch {
 	case errors.Is(err, eventlog.ErrNotEmpty):
-		return fault.Errorf(fault.Refused, "not-empty", "%v", err).WithHint("a restore never overwrites: move .ebb/data aside first, or on a cluster give log.name a new value")
+		return fault.Errorf(fault.Refused, "not-empty", "%v", err).
+			WithHint("a restore never overwrites: move .ebb/data aside first, or on a cluster give log.name a new value")
 	case errors.Is(err, eventlog.ErrNotBackup):
-		return fault.Errorf(fault.Refused, "not-backup", "%v", err).WithHint("give a file that `ebb backup` wrote; for an archive, use `ebb archive restore`")
+		return fault.Errorf(fault.Refused, "not-backup", "%v", err).
+			WithHint("give a file that `ebb backup` wrote; for an archive, use `ebb archive restore`")
 	case errors.Is(err, eventlog.ErrBadBackup):
 		return fault.Errorf(fault.Failed, "backup-damaged", "%v", err).WithHint("use another copy; nothing was restored")
 	}
@@ -165,7 +169,9 @@ func (m *Maintainer) listUnknownTimes(unknown []event.LostReceipts) error {
 }
 
 // repeatHistory does again what came after the backup, as far as it protects or forgets anything.
-func (m *Maintainer) repeatHistory(ctx context.Context, later *historyAfterBackup, result *RestoreResult, detail audit.Detail) (err error) {
+func (m *Maintainer) repeatHistory(
+	ctx context.Context, later *historyAfterBackup, result *RestoreResult, detail audit.Detail,
+) (err error) {
 	result.KnownUntil = later.last.At
 	if result.Erased, err = m.eraseAgain(ctx, later); err != nil {
 		return err

@@ -23,7 +23,8 @@ func (m *Maintainer) eraseAgain(ctx context.Context, later *historyAfterBackup) 
 	for _, id := range later.released {
 		if _, held := holds[id]; held {
 			delete(holds, id)
-			again := auditlog.Entry(access.System(), audit.Release, "", audit.Detail{"hold": audit.Int(id), "again": audit.Bool(true)})
+			again := auditlog.Entry(access.System(), audit.Release, "",
+				audit.Detail{"hold": audit.Int(id), "again": audit.Bool(true)})
 			if err := m.Auditor.Record(again, &event.Released{ID: id}); err != nil {
 				return 0, err
 			}
@@ -43,7 +44,8 @@ func (m *Maintainer) eraseAgain(ctx context.Context, later *historyAfterBackup) 
 		}
 	}
 	var held audit.Ranges
-	err = projections.InBatches(ctx, m.Store.Rows(projections.Filter{Hidden: true, OldestFirst: true}), func(rows []*projections.Row) error {
+	all := m.Store.Rows(projections.Filter{Hidden: true, OldestFirst: true})
+	err = projections.InBatches(ctx, all, func(rows []*projections.Row) error {
 		removals, err := m.plannedAgain(rows, later, byTag)
 		for _, r := range removals {
 			result, err := m.removeAgain(ctx, *r)
@@ -61,7 +63,8 @@ func (m *Maintainer) eraseAgain(ctx context.Context, later *historyAfterBackup) 
 		return erased, err
 	}
 	// Those that were purged but are not in the backup must not come back from an archive either.
-	held, barred := audit.Merge(held), []uint64(nil)
+	held = audit.Merge(held)
+	var barred []uint64
 	for id := range later.purged.All() {
 		if !held.Contains(id) {
 			barred = append(barred, id)
@@ -71,7 +74,9 @@ func (m *Maintainer) eraseAgain(ctx context.Context, later *historyAfterBackup) 
 }
 
 // plannedAgain sorts the rows that must go by channel and reason.
-func (m *Maintainer) plannedAgain(rows []*projections.Row, later *historyAfterBackup, byTag map[string][]selection) (removals []*deletion.Batch, err error) {
+func (m *Maintainer) plannedAgain(
+	rows []*projections.Row, later *historyAfterBackup, byTag map[string][]selection,
+) (removals []*deletion.Batch, err error) {
 	for _, row := range rows {
 		reason, contentOnly := deletion.Reason(""), false
 		switch {

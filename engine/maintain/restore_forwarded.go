@@ -71,7 +71,9 @@ func (o Offline) Forwarded() (entries io.ReadCloser, path string, err error) {
 
 // realignForwarders keeps each forwarded file a copy that verifies. One that ends in an entry of the restored log goes on
 // from there. Any other is set aside, since the store will give its ids again, and a new one starts at the first entry.
-func (m *Maintainer) realignForwarders(files []forwardedFile, state *event.Checkpoint, followed bool) (setAside []string, err error) {
+func (m *Maintainer) realignForwarders(
+	files []forwardedFile, state *event.Checkpoint, followed bool,
+) (setAside []string, err error) {
 	for _, file := range files {
 		id := audit.LineID(file.last)
 		lines, err := m.Store.AuditLines(max(id, 1)-1, 1)
@@ -86,7 +88,8 @@ func (m *Maintainer) realignForwarders(files []forwardedFile, state *event.Check
 		if len(file.last) == 0 {
 			continue
 		}
-		aside := fmt.Sprint(file.path, ".before-restore-", strings.ReplaceAll(m.Now().UTC().Format("20060102T150405.000Z"), ".", ""))
+		aside := fmt.Sprint(file.path, ".before-restore-",
+			strings.ReplaceAll(m.Now().UTC().Format("20060102T150405.000Z"), ".", ""))
 		if err := os.Rename(file.path, aside); err != nil {
 			return nil, err
 		}

@@ -76,11 +76,14 @@ func refuseExport(format string, args ...any) error {
 }
 
 // readHistory verifies an export under the backup's own key. It goes on in a forwarded file, if that continues the export.
-func readHistory(ctx context.Context, r *eventlog.Restoration, export io.Reader, forwarded forwardedFile) (*historyAfterBackup, error) {
+func readHistory(
+	ctx context.Context, r *eventlog.Restoration, export io.Reader, forwarded forwardedFile,
+) (*historyAfterBackup, error) {
 	h := &historyReader{
 		historyAfterBackup: &historyAfterBackup{holds: map[uint64]audit.Entry{}, heldRecords: map[string]bool{}},
 		restoration:        r, head: r.Audit,
-		verifier: audit.NewVerifier(r.Root.Signing.Public().(ed25519.PublicKey), audit.VerifyOptions{AllowRepeats: true, MayStartAt: r.Audit.ID + 1}),
+		verifier: audit.NewVerifier(r.Root.Signing.Public().(ed25519.PublicKey),
+			audit.VerifyOptions{AllowRepeats: true, MayStartAt: r.Audit.ID + 1}),
 	}
 	if err := h.read(ctx, export, true); err != nil {
 		return nil, err
@@ -157,7 +160,8 @@ func (h *historyReader) check() error {
 	case report.Head.ID < backup:
 		return refuseExport("is older than the backup: it ends at entry %d, and the backup at entry %d", report.Head.ID, backup)
 	case report.First > backup+1:
-		return refuseExport("starts at entry %d, and the backup ends at entry %d, so a purge between them would be missed", report.First, backup)
+		return refuseExport("starts at entry %d, and the backup ends at entry %d, so a purge between them would be missed",
+			report.First, backup)
 	case report.Head != h.head:
 		return refuseExport("does not go on from the backup's last entry, %d", backup)
 	}

@@ -149,7 +149,9 @@ func (m *Maintainer) holdRecord(row *projections.Row, secret event.Secret) error
 	}
 	secret.Hold = true
 	return m.Log.Commit(func(tx eventlog.Tx) error {
-		tx.Add(&event.Derived{ID: row.ID, Row: tx.Seal(&key, row.ID, event.Marshal(&secret)), Unparsed: row.Unparsed, Pins: row.Pins})
+		tx.Add(&event.Derived{
+			ID: row.ID, Row: tx.Seal(&key, row.ID, event.Marshal(&secret)), Unparsed: row.Unparsed, Pins: row.Pins,
+		})
 		return nil
 	})
 }

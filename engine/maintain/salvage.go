@@ -33,7 +33,8 @@ func (o Offline) Salvage(ctx context.Context) (result SalvageResult, err error) 
 	}
 	if result.SetAside, err = log.FinishSalvage(); err != nil || result.SetAside != "" {
 		result.Problems = []fault.Problem{{
-			Part: projections.PartLog, Code: "resumed", Message: "an earlier salvage was cut short, and is now finished", Hint: "`ebb audit --action salvage` says what was lost",
+			Part: projections.PartLog, Code: "resumed", Message: "an earlier salvage was cut short, and is now finished",
+			Hint: "`ebb audit --action salvage` says what was lost",
 		}}
 		return result, err
 	}
@@ -46,7 +47,8 @@ func (o Offline) Salvage(ctx context.Context) (result SalvageResult, err error) 
 	o.Progress("salvaging", 0, 0)
 	saved, err := projections.Salvage(ctx, log, p.DataDir, concludeSalvage)
 	if errors.Is(err, projections.ErrNothingWhole) {
-		return result, fault.Errorf(fault.Refused, "nothing-whole", "%v", err).WithHint("put back .ebb/data/log, or restore a backup; nothing was changed")
+		return result, fault.Errorf(fault.Refused, "nothing-whole", "%v", err).
+			WithHint("put back .ebb/data/log, or restore a backup; nothing was changed")
 	} else if err != nil {
 		return result, err
 	}
@@ -66,7 +68,10 @@ func concludeSalvage(s *projections.Salvaged, state *event.Checkpoint) audit.Ent
 	for _, name := range s.Pending {
 		state.Switched[name] = channel.Paused
 	}
-	detail := audit.Detail{"commits": audit.Int(s.Commits), "messages": audit.Int(s.Messages), "nextId": audit.Int(state.NextID), "paused": audit.List(s.Pending...)}
+	detail := audit.Detail{
+		"commits": audit.Int(s.Commits), "messages": audit.Int(s.Messages), "nextId": audit.Int(state.NextID),
+		"paused": audit.List(s.Pending...),
+	}
 	for key, ids := range map[string]audit.Ranges{
 		"lostRecords": s.Records, "lostEntries": s.Entries, "reverted": s.Reverted, "deletedAgain": s.Deleted, "endedHolds": s.EndedHolds,
 	} {
@@ -89,17 +94,24 @@ func losses(s *projections.Salvaged) (problems []fault.Problem) {
 	}
 	list(s.Records, projections.PartLog, "records-lost", "records %s of the log are lost",
 		"scheduled sweeps wait for a week of running; look over `ebb hold list`, then run `ebb retention` to end the wait")
-	list(s.Lost, projections.PartLog, "messages-lost", "messages %s are lost, and their keys destroyed", "have them sent again, or restore a backup")
-	list(s.Reverted, projections.PartLog, "messages-reverted", "messages %s are back at an earlier state", "look at each with `ebb messages show`")
+	list(s.Lost, projections.PartLog, "messages-lost", "messages %s are lost, and their keys destroyed",
+		"have them sent again, or restore a backup")
+	list(s.Reverted, projections.PartLog, "messages-reverted", "messages %s are back at an earlier state",
+		"look at each with `ebb messages show`")
 	list(s.Keyless, projections.PartKeys, "key-lost", "a key is gone for messages %s, which are kept", checkHints["key-lost"])
-	list(s.EndedHolds, projections.PartKeys, "holds-ended", "holds %s have no key, as after a release, and are ended", "place again any that was not released")
-	list(s.Entries, projections.PartAudit, "entries-lost", "audit entries %s are lost, and the chain will always show it", "a forwarded copy may have them")
+	list(s.EndedHolds, projections.PartKeys, "holds-ended", "holds %s have no key, as after a release, and are ended",
+		"place again any that was not released")
+	list(s.Entries, projections.PartAudit, "entries-lost", "audit entries %s are lost, and the chain will always show it",
+		"a forwarded copy may have them")
 	if s.Blind {
-		add(projections.PartLog, "unknown-loss", fmt.Sprintf("what some lost records held is unknown: perhaps holds, or messages from id %d on", s.Unknown),
+		add(projections.PartLog, "unknown-loss",
+			fmt.Sprintf("what some lost records held is unknown: perhaps holds, or messages from id %d on", s.Unknown),
 			"compare `ebb hold list` with `ebb audit --action hold`; new messages get ids past any that may have been given")
 	}
 	for _, channel := range s.Pending {
-		add(projections.PartLog, "paused", "channel "+channel+" is paused, since its pending deliveries may have been made already", "ebb channel resume "+channel)
+		add(projections.PartLog, "paused",
+			"channel "+channel+" is paused, since its pending deliveries may have been made already",
+			"ebb channel resume "+channel)
 	}
 	return problems
 }

@@ -75,7 +75,8 @@ func (a *Archives) Named(ctx context.Context, caller access.Caller, name string)
 			return file, nil // reading it names the cause
 		}
 	}
-	return file, fault.Errorf(fault.NotFound, fault.CodeNotFound, "there is no archive %q", name).WithHint("`ebb archive list` lists them")
+	return file, fault.Errorf(fault.NotFound, fault.CodeNotFound, "there is no archive %q", name).
+		WithHint("`ebb archive list` lists them")
 }
 
 // ArchiveFault gives a failure to read an archive its code.
@@ -95,7 +96,9 @@ func WithoutPath(err error) error {
 }
 
 // Open checks a whole archive, and makes the audit entry that names it and its messages.
-func (a *Archives) Open(ctx context.Context, caller access.Caller, action audit.Action, name string) (file archive.File, read audit.Entry, err error) {
+func (a *Archives) Open(
+	ctx context.Context, caller access.Caller, action audit.Action, name string,
+) (file archive.File, read audit.Entry, err error) {
 	a.Settings.AwaitEdit(ctx)
 	read = auditlog.Entry(caller, action, "", nil)
 	if file, err = a.Named(ctx, caller, name); err != nil {
@@ -117,7 +120,9 @@ func (a *Archives) Open(ctx context.Context, caller access.Caller, action audit.
 		return file, read, a.Auditor.Refuse(read, ArchiveFault(name, err))
 	}
 	if action == audit.ArchiveRestore && header.Step == archive.AuditStep {
-		return file, read, a.Auditor.Refuse(read, fault.Errorf(fault.Refused, "audit-archive", "%s holds audit entries, not messages", name).WithHint("`ebb archive cat` reads it"))
+		return file, read, a.Auditor.Refuse(read, fault.Errorf(fault.Refused, "audit-archive",
+			"%s holds audit entries, not messages", name).
+			WithHint("`ebb archive cat` reads it"))
 	}
 	read.Channel = a.Store.KnownChannel(header.Channel)
 	return file, auditlog.Tagged(auditlog.About(read, audit.RangesOf(ids...)), tags), nil

@@ -95,7 +95,9 @@ func (a *Archives) ReadCopy(row *archive.Row) (today, then project.Reading) {
 	}
 	index := a.Store.Defined(row.Channel).Index
 	for _, name := range slices.Sorted(maps.Keys(row.Fields)) {
-		then.Fields.Values = append(then.Fields.Values, event.Field{Name: name, Values: row.Fields[name], Indexed: slices.Contains(index, name)})
+		then.Fields.Values = append(then.Fields.Values, event.Field{
+			Name: name, Values: row.Fields[name], Indexed: slices.Contains(index, name),
+		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(row.Added)) {
 		then.Fields.Added = append(then.Fields.Added, event.Field{Name: name, Values: row.Added[name]})
@@ -125,7 +127,10 @@ func rowReading(fields map[string][]string, tenant string) (r project.Reading) {
 }
 
 func (a *Archives) newCopy(row *archive.Row, today, then project.Reading) *archivedCopy {
-	c := &archivedCopy{id: row.ID, channel: row.Channel, today: newCopyReading(today), then: newCopyReading(then), ancestors: row.Ancestors}
+	c := &archivedCopy{
+		id: row.ID, channel: row.Channel, today: newCopyReading(today), then: newCopyReading(then),
+		ancestors: row.Ancestors,
+	}
 	for _, tenant := range row.Tenants {
 		c.links = append(c.links, a.Store.TenantTag(tenant))
 	}
@@ -145,7 +150,9 @@ func (a *Archives) HoldsOn(holds *projections.Holds, row *archive.Row, today, th
 }
 
 // HoldsOnUnstored returns what holds a message that has no id.
-func HoldsOnUnstored(store *projections.Store, holds *projections.Holds, channel string, r project.Reading) (projections.Holding, error) {
+func HoldsOnUnstored(
+	store *projections.Store, holds *projections.Holds, channel string, r project.Reading,
+) (projections.Holding, error) {
 	reading := newCopyReading(r)
 	c := archivedCopy{channel: channel, today: reading, then: reading}
 	if r.Secret.Key != "" {
@@ -161,8 +168,9 @@ func (c *archivedCopy) holding(store *projections.Store, holds *projections.Hold
 			break
 		}
 		ids, err := holds.Matching(projections.Subject{
-			ID: c.id, Channel: c.channel, Tenant: store.TenantTag(r.tenant), Ancestors: c.ancestors, Links: c.links, Untyped: i > 0,
-			Fields: func() (event.Fields, error) { return event.Unmarshal[event.Fields](r.fields) },
+			ID: c.id, Channel: c.channel, Tenant: store.TenantTag(r.tenant), Ancestors: c.ancestors, Links: c.links,
+			Untyped: i > 0,
+			Fields:  func() (event.Fields, error) { return event.Unmarshal[event.Fields](r.fields) },
 		})
 		if err != nil {
 			return holding, err

@@ -47,7 +47,7 @@ func (a *Archives) Find(ctx context.Context, p *Purge) error {
 		return err
 	}
 	p.reportUnsearchedArchives()
-	if err := p.doubtDropped(); err != nil {
+	if err := p.keepDroppedInDoubt(); err != nil {
 		return err
 	}
 	if p.StaysOpen() {
@@ -73,7 +73,9 @@ func (a *Archives) chooseArchives(ctx context.Context, p *Purge) error {
 	}
 	away := l.Err != nil
 	if away {
-		p.archiveGap(search.Unsearched{File: archivesAt(settings), Count: 1, Cause: l.Err.Error()}, "the archive folder could not be listed")
+		p.archiveGap(search.Unsearched{
+			File: archivesAt(settings), Count: 1, Cause: l.Err.Error(),
+		}, "the archive folder could not be listed")
 	}
 	for _, listed := range l.Missing {
 		if p.mayReach(listed) {
@@ -301,9 +303,9 @@ func (p *Purge) reportUnsearchedArchives() {
 	}
 }
 
-// doubtDropped keeps the rows whose fields may be only in an archive that was not read, while a hold selects by a field.
-// Purging such a row would bar its id, and so doom a copy that the hold covers.
-func (p *Purge) doubtDropped() error {
+// keepDroppedInDoubt keeps the rows whose fields may be only in an archive that was not read, while a hold selects by a field.
+// Purging such a row would bar its id, and a later purge could then take a copy that the hold covers.
+func (p *Purge) keepDroppedInDoubt() error {
 	if p.Missing == "" && !slices.ContainsFunc(p.archives, func(file *archivedFile) bool { return file.err != nil }) {
 		return nil
 	}
@@ -318,8 +320,10 @@ func (p *Purge) doubtDropped() error {
 			doubted++
 		}
 	}
-	if answer := p.Answer(KindStore, KindStore); doubted > 0 {
-		answer.Notes = append(answer.Notes, fmt.Sprintf("%d kept: only an archive that was not read can say whether a hold covers them", doubted))
+	if doubted > 0 {
+		answer := p.Answer(KindStore, KindStore)
+		answer.Notes = append(answer.Notes,
+			fmt.Sprintf("%d kept: only an archive that was not read can say whether a hold covers them", doubted))
 	}
 	return nil
 }

@@ -102,7 +102,9 @@ func (l Listing) Digest() string {
 }
 
 // findRenamed knows an archive that someone renamed by its header, which has the time that its name had.
-func (l *Listing) findRenamed(ctx context.Context, p *project.Settings, renamed []archive.File, unfound map[string]event.ArchiveListed) {
+func (l *Listing) findRenamed(
+	ctx context.Context, p *project.Settings, renamed []archive.File, unfound map[string]event.ArchiveListed,
+) {
 	if len(renamed) == 0 {
 		return
 	}
@@ -128,10 +130,14 @@ func (l *Listing) findRenamed(ctx context.Context, p *project.Settings, renamed 
 // Problems names each missing archive, and a store that could not be listed.
 func (l Listing) Problems(p *project.Settings) (problems []fault.Problem) {
 	if l.Err != nil {
-		problems = append(problems, fault.Problem{Part: "archives", File: archivesAt(p), Code: "archive-unreadable", Message: l.Err.Error()})
+		problems = append(problems, fault.Problem{
+			Part: "archives", File: archivesAt(p), Code: "archive-unreadable", Message: l.Err.Error(),
+		})
 	}
 	for _, listed := range l.Missing {
-		problems = append(problems, fault.Problem{Part: "archives", File: listed.File, Code: alarm.ArchiveMissing, Message: whyMissing(p), Hint: hintMissing})
+		problems = append(problems, fault.Problem{
+			Part: "archives", File: listed.File, Code: alarm.ArchiveMissing, Message: whyMissing(p), Hint: hintMissing,
+		})
 	}
 	for _, old := range l.oldVersions {
 		problems = append(problems, fault.Problem{

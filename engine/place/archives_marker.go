@@ -28,7 +28,8 @@ func (a *Archives) FindMarker(ctx context.Context, p *project.Settings) error {
 	}
 	marker, err := p.ArchiveStore().Open(ctx, *a.marker.Load())
 	if err != nil {
-		return fault.Errorf(fault.Refused, alarm.ArchiveNotShared, "this node does not see the archive folder that the others use: %v", err).
+		return fault.Errorf(fault.Refused, alarm.ArchiveNotShared,
+			"this node does not see the archive folder that the others use: %v", err).
 			WithHint("mount that folder at archive.dir; if every node now has a new one, make an empty file " + p.ArchiveStore().Locate(*a.marker.Load()))
 	}
 	return marker.Close()

@@ -130,7 +130,8 @@ func (a *Archives) bucketAlarms(ctx context.Context) []alarm.Alarm {
 		return nil
 	}
 	return []alarm.Alarm{{
-		Code: alarm.ArchiveUnreachable, Message: "the archives cannot be reached, so nothing that needs one is deleted: " + err.Error(),
-		Hint: "`ebb validate --connect` tries the connection",
+		Code:    alarm.ArchiveUnreachable,
+		Message: "the archives cannot be reached, so nothing that needs one is deleted: " + err.Error(),
+		Hint:    "`ebb validate --connect` tries the connection",
 	}}
 }

@@ -27,7 +27,9 @@ func (*Messages) Describe(*project.Settings) []Info { return nil }
 // Find implements Place.
 func (m *Messages) Find(ctx context.Context, p *Purge) error {
 	filter := &p.Query.Filter
-	filter.Hidden, filter.OldestFirst, filter.Before = true, true, p.Began.Before
+	filter.Hidden = true
+	filter.OldestFirst = true
+	filter.Before = p.Began.Before
 	if err := m.Store.Flushed(); err != nil {
 		return err
 	}
@@ -85,7 +87,8 @@ func (p *Purge) take(row *projections.Row, holds *projections.Holds) error {
 		if err != nil {
 			return projections.UnlessGone(err)
 		}
-		tenant, p.tenants[row.Tenant] = secret.Tenant, secret.Tenant
+		tenant = secret.Tenant
+		p.tenants[row.Tenant] = tenant
 	}
 	if p.verdicts[row.ID] == nil {
 		p.verdicts[row.ID] = &verdict{group: p.group(row.Channel, tenant)}

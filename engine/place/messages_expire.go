@@ -86,8 +86,9 @@ func (e *expiring) ApplyExpiry(ctx context.Context, x retention.Expiry) (retenti
 		return e.Judge(q, row, holds)
 	}
 	result, err := e.messages.Deleter.Delete(ctx, deletion.Batch{
-		Caller: e.sweep.Caller, Reason: deletion.ByRetention, Channel: x.Channel, Detail: audit.Detail{"step": audit.Text(x.Step)},
-		Rows: rows, Judge: deletion.AtVersions(rows, stillDue), ContentOnly: x.Step == retention.DropContent, Archive: x.Archive,
+		Caller: e.sweep.Caller, Reason: deletion.ByRetention, Channel: x.Channel,
+		Detail: audit.Detail{"step": audit.Text(x.Step)},
+		Rows:   rows, Judge: deletion.AtVersions(rows, stillDue), ContentOnly: x.Step == retention.DropContent, Archive: x.Archive,
 	})
 	return result.Applied, err
 }

@@ -59,7 +59,8 @@ type ForgetRequest struct {
 
 func (r ForgetRequest) Check() error {
 	if len(r.Files) == 0 && !r.Missing {
-		return fault.BadRequest("no archive is named").WithHint("give a missing one from `ebb archive list`, or --missing for all of them")
+		return fault.BadRequest("no archive is named").
+			WithHint("give a missing one from `ebb archive list`, or --missing for all of them")
 	}
 	return search.Selector{}.CheckReason(r.Reason)
 }

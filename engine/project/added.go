@@ -82,7 +82,9 @@ func (s *Schema) Add(fields *event.Fields, more []event.Field) {
 
 // KeepUnread gives fields that were just read all that the stored ones have from elsewhere than the body.
 func (s *Schema) KeepUnread(fields *event.Fields, stored event.Fields) {
-	fields.Source, fields.Lookups, fields.Reply = stored.Source, stored.Lookups, stored.Reply
+	fields.Source = stored.Source
+	fields.Lookups = stored.Lookups
+	fields.Reply = stored.Reply
 	s.Add(fields, stored.Added)
 }
 

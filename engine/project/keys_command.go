@@ -68,7 +68,8 @@ func runKeyCommand(dir string, key config.Key) (*age.X25519Identity, error) {
 	}
 	identity := parseKey(printed)
 	if identity == nil {
-		return nil, keyFault(key, hint, "is not what %s printed, which must be one line that starts AGE-SECRET-KEY-1", key.Command[0])
+		return nil, keyFault(key, hint, "is not what %s printed, which must be one line that starts AGE-SECRET-KEY-1",
+			key.Command[0])
 	}
 	return identity, nil
 }

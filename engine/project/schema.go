@@ -116,7 +116,9 @@ func (s *Schema) interpret(values format.Values, r *Reading) {
 	r.Fields.Values = make([]event.Field, 0, len(values))
 	for i, spec := range c.Fields {
 		if len(values[i]) > 0 {
-			r.Fields.Values = append(r.Fields.Values, event.Field{Name: spec.Name, Values: values[i], Indexed: slices.Contains(s.index, spec.Name)})
+			r.Fields.Values = append(r.Fields.Values, event.Field{
+				Name: spec.Name, Values: values[i], Indexed: slices.Contains(s.index, spec.Name),
+			})
 		}
 	}
 	faults, _ := errors.AsType[*format.FieldError](r.fault)
@@ -132,7 +134,9 @@ func (s *Schema) interpret(values format.Values, r *Reading) {
 	}
 	// In doubt the message is kept: by the latest of several times, by any hold that is true or unreadable.
 	for _, text := range r.Fields.Get(c.Retention.Field) {
-		if at, err := time.Parse(time.RFC3339Nano, text); err == nil && !unreadable(c.Retention.Field) && (r.Secret.Clock == nil || at.UnixMilli() > *r.Secret.Clock) {
+		at, err := time.Parse(time.RFC3339Nano, text)
+		latest := r.Secret.Clock == nil || at.UnixMilli() > *r.Secret.Clock
+		if err == nil && !unreadable(c.Retention.Field) && latest {
 			r.Secret.Clock = new(at.UnixMilli())
 		}
 	}

@@ -115,7 +115,9 @@ func (purger *Purger) Purge(ctx context.Context, caller access.Caller, req Purge
 }
 
 func (purger *Purger) prepare(ctx context.Context, caller access.Caller, req PurgeRequest) (*purge, error) {
-	began := event.PurgeBegan{IncludePending: req.IncludePending, Actor: caller.Actor, Reason: deletion.WithoutTenant(req.Reason, req.Tenant)}
+	began := event.PurgeBegan{
+		IncludePending: req.IncludePending, Actor: caller.Actor, Reason: deletion.WithoutTenant(req.Reason, req.Tenant),
+	}
 	p, err := purger.newPurge(ctx, caller, req.Selector.Stored(), began)
 	if err == nil {
 		p.Earlier, err = purger.unfinishedLike(p)
@@ -126,7 +128,9 @@ func (purger *Purger) prepare(ctx context.Context, caller access.Caller, req Pur
 	return p, err
 }
 
-func (purger *Purger) newPurge(ctx context.Context, caller access.Caller, s event.Selector, began event.PurgeBegan) (*purge, error) {
+func (purger *Purger) newPurge(
+	ctx context.Context, caller access.Caller, s event.Selector, began event.PurgeBegan,
+) (*purge, error) {
 	if err := purger.Settings.Derive(ctx, caller.Progress); err != nil {
 		return nil, err
 	}

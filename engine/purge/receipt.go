@@ -30,7 +30,9 @@ func (p *purge) addReceipt(tx eventlog.Tx, done audit.Entry) error {
 		Held:     audit.Held{Count: r.Held, IDs: p.HeldIDs, Holds: r.Holds},
 		Pending:  r.Pending, Failed: r.Failed, Unsearched: r.Unsearched, ArchivesRewritten: r.ArchivesRewritten, Files: r.Files,
 		ErasurePending: r.ErasurePending, Unreachable: place.Unreachable,
-		Coverage: &audit.Coverage{Complete: r.Complete, Matched: r.Matched, Places: r.Places, Backups: r.Backups, Forgotten: r.Forgotten},
+		Coverage: &audit.Coverage{
+			Complete: r.Complete, Matched: r.Matched, Places: r.Places, Backups: r.Backups, Forgotten: r.Forgotten,
+		},
 	}
 	subject := audit.Subject{Tenant: p.Query.Tenant}
 	for _, t := range p.Query.Where {
@@ -63,7 +65,9 @@ func (purger *Purger) backups() (all []audit.Backups) {
 	sums := projections.Look(purger.Store, func(s *event.Checkpoint) map[string]event.Backups { return maps.Clone(s.Backups) })
 	for _, key := range slices.Sorted(maps.Keys(sums)) {
 		sum := sums[key]
-		all = append(all, audit.Backups{KeyID: key, Count: sum.Count, First: projections.Time(sum.First), Last: projections.Time(sum.Last)})
+		all = append(all, audit.Backups{
+			KeyID: key, Count: sum.Count, First: projections.Time(sum.First), Last: projections.Time(sum.Last),
+		})
 	}
 	return all
 }
@@ -77,8 +81,8 @@ func (purger *Purger) Receipts(context.Context, access.Caller, access.None) (res
 			return result, fmt.Errorf("receipt %d cannot be read: %w", issued.ID, err)
 		}
 		result.Receipts = append(result.Receipts, ReceiptSummary{
-			ID: r.ID, At: r.At, Complete: r.Complete, Actor: r.Actor, Reason: r.Reason, Deleted: r.Deleted.Count, Places: r.Places,
-			ArchivedRows: place.RowsAmong(r.Deleted.IDs),
+			ID: r.ID, At: r.At, Complete: r.Complete, Actor: r.Actor, Reason: r.Reason, Deleted: r.Deleted.Count,
+			Places: r.Places, ArchivedRows: place.RowsAmong(r.Deleted.IDs),
 		})
 	}
 	result.Unfinished = projections.Look(purger.Store, func(s *event.Checkpoint) int { return len(s.Purges) })
@@ -89,7 +93,8 @@ func (purger *Purger) Receipts(context.Context, access.Caller, access.None) (res
 func (purger *Purger) lostReceipts() (all []LostReceipts) {
 	for _, restore := range purger.Store.State().Restores {
 		lost := LostReceipts{
-			From: projections.Time(restore.From), To: projections.Time(restore.To), IDs: restore.IDs, Incomplete: restore.Incomplete,
+			From: projections.Time(restore.From), To: projections.Time(restore.To), IDs: restore.IDs,
+			Incomplete: restore.Incomplete,
 		}
 		during := fmt.Sprintf("from %s to %s", lost.From.Format(time.RFC3339), lost.To.Format(time.RFC3339))
 		if len(lost.IDs) == 0 {
@@ -109,7 +114,8 @@ func (purger *Purger) lostReceipts() (all []LostReceipts) {
 func (purger *Purger) noSuchReceipt(id uint64) error {
 	for _, lost := range purger.lostReceipts() {
 		if slices.Contains(lost.IDs, id) {
-			return fault.Errorf(fault.NotFound, fault.CodeNotFound, "receipt %d was lost when an earlier backup was restored", id).
+			return fault.Errorf(fault.NotFound, fault.CodeNotFound,
+				"receipt %d was lost when an earlier backup was restored", id).
 				WithHint("a printed copy still verifies; run the purge again for a new receipt")
 		}
 	}

@@ -23,7 +23,8 @@ type PurgeRequest struct {
 func (r PurgeRequest) Check() error {
 	wholeTenant := strings.TrimSpace(r.Tenant) != "" && r.Message == 0 && r.Channel == "" && len(r.Where) == 0
 	if r.Close && !wholeTenant {
-		return fault.BadRequest("only a purge of a whole tenant can close it").WithHint("give --tenant, and no --message, --channel or --where")
+		return fault.BadRequest("only a purge of a whole tenant can close it").
+			WithHint("give --tenant, and no --message, --channel or --where")
 	}
 	if !r.Yes && r.Reason == "" {
 		return r.Selector.Check()

@@ -31,7 +31,8 @@ func (purger *Purger) unfinishedLike(p *purge) (like []event.PurgeBegan, err err
 	for _, began := range all {
 		// One that cannot be read is the sweep's to report.
 		s, err := purger.Store.Selector(began.Selector)
-		if err == nil && slices.Equal(event.Marshal(&s), event.Marshal(&p.Query.Selector)) && (p.Began.IncludePending || !began.IncludePending) {
+		sameSelector := err == nil && slices.Equal(event.Marshal(&s), event.Marshal(&p.Query.Selector))
+		if sameSelector && (p.Began.IncludePending || !began.IncludePending) {
 			like = append(like, began)
 		}
 	}
@@ -86,7 +87,8 @@ func (purger *Purger) resumePurge(ctx context.Context, began event.PurgeBegan) e
 		return err
 	}
 	if p.result.ReceiptID != 0 {
-		purger.Logger.Info("purge finished", "receipt", p.result.ReceiptID, "deleted", p.result.Deleted, "complete", p.result.Complete)
+		purger.Logger.Info("purge finished",
+			"receipt", p.result.ReceiptID, "deleted", p.result.Deleted, "complete", p.result.Complete)
 	}
 	return nil
 }
@@ -155,7 +157,8 @@ func (p *purge) noteEarlierReceipts() {
 	for _, began := range p.Earlier {
 		if began.Receipt != 0 && !p.Preview {
 			answer := p.Answer(place.KindStore, place.KindStore)
-			answer.Notes = append(answer.Notes, fmt.Sprintf("this goes on from receipt %d, and counts what that purge erased", began.Receipt))
+			answer.Notes = append(answer.Notes,
+				fmt.Sprintf("this goes on from receipt %d, and counts what that purge erased", began.Receipt))
 		}
 	}
 }

@@ -20,7 +20,9 @@ import (
 // that were being stored have landed, so that the purge which follows finds them all.
 func (p *purge) closeTenant() error {
 	purger := p.purger
-	closed := &event.TenantClosed{Tag: purger.Auditor.TenantTag(p.Query.Tenant), At: purger.Now().UnixMilli(), Actor: p.Caller.Actor}
+	closed := &event.TenantClosed{
+		Tag: purger.Auditor.TenantTag(p.Query.Tenant), At: purger.Now().UnixMilli(), Actor: p.Caller.Actor,
+	}
 	entry := auditlog.Entry(p.Caller, audit.TenantClose, "", audit.Detail{"reason": audit.Text(p.Began.Reason)})
 	if err := errors.Join(purger.Auditor.Record(auditlog.Tagged(entry, []string{closed.Tag}), closed), purger.Store.Applied()); err != nil {
 		return err
@@ -58,12 +60,14 @@ func (purger *Purger) ReopenTenant(_ context.Context, caller access.Caller, req 
 	}
 	closed, found := all[tag]
 	if !found {
-		return ClosedTenant{}, purger.Auditor.Refuse(entry, fault.Errorf(fault.NotFound, fault.CodeNotFound, "that tenant is not closed").
-			WithHint("give its name as the purge had it, case included"))
+		notClosed := fault.Errorf(fault.NotFound, fault.CodeNotFound, "that tenant is not closed").
+			WithHint("give its name as the purge had it, case included")
+		return ClosedTenant{}, purger.Auditor.Refuse(entry, notClosed)
 	}
 	entry.Detail["refused"] = audit.Int(closed.Refused)
 	if req.Reason != "" {
 		entry.Detail["reason"] = audit.Text(deletion.WithoutTenant(req.Reason, req.Tenant))
 	}
-	return describeClosed(closed), errors.Join(purger.Auditor.Record(entry, &event.TenantReopened{Tag: tag}), purger.Store.Applied())
+	err = purger.Auditor.Record(entry, &event.TenantReopened{Tag: tag})
+	return describeClosed(closed), errors.Join(err, purger.Store.Applied())
 }

@@ -12,11 +12,14 @@ import (
 	"ebb/projections"
 )
 
-var errRecordHeld = fault.Errorf(fault.Refused, fault.CodeHeld, "the record is held").WithHint("`ebb messages show` names the hold")
+var errRecordHeld = fault.Errorf(fault.Refused, fault.CodeHeld, "the record is held").
+	WithHint("`ebb messages show` names the hold")
 
 // DeleteRecord deletes a record. It is an expiry brought forward, of
 // every version of the record: erasing it from the archives too is a purge's work.
-func (k *Keeper) DeleteRecord(ctx context.Context, caller access.Caller, req RecordRequest) (result deliver.ActionResult, err error) {
+func (k *Keeper) DeleteRecord(
+	ctx context.Context, caller access.Caller, req RecordRequest,
+) (result deliver.ActionResult, err error) {
 	c, err := k.collection(ctx, req.Channel)
 	if err != nil {
 		return result, err
@@ -38,7 +41,9 @@ func (k *Keeper) DeleteRecord(ctx context.Context, caller access.Caller, req Rec
 	return result, k.Auditor.Record(done)
 }
 
-func (c *collection) deleteRecord(ctx context.Context, caller access.Caller, req RecordRequest, done *audit.Entry) (audit.Ranges, error) {
+func (c *collection) deleteRecord(
+	ctx context.Context, caller access.Caller, req RecordRequest, done *audit.Entry,
+) (audit.Ranges, error) {
 	k := c.keeper
 	holds, err := k.Store.CurrentHolds()
 	if err != nil {
@@ -70,9 +75,11 @@ func (c *collection) deleteRecord(ctx context.Context, caller access.Caller, req
 	case result.Held > 0:
 		err = errRecordHeld
 	case result.Failed > 0:
-		err = fault.Errorf(fault.Failed, "hook-failed", "a beforeDelete hook failed, so the record is kept").WithHint("the log names the hook; try again once it is mended")
+		err = fault.Errorf(fault.Failed, "hook-failed", "a beforeDelete hook failed, so the record is kept").
+			WithHint("the log names the hook; try again once it is mended")
 	default:
-		err = fault.Errorf(fault.Unavailable, fault.CodeBusy, "the record changed while it was being archived").WithHint("try again")
+		err = fault.Errorf(fault.Unavailable, fault.CodeBusy, "the record changed while it was being archived").
+			WithHint("try again")
 	}
 	return result.IDs, err
 }

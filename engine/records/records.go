@@ -61,7 +61,8 @@ func (k *Keeper) collection(ctx context.Context, name string) (*collection, erro
 	}
 	s := k.Settings.Current().Schema(name)
 	if s == nil || s.Settings.Key == "" {
-		return nil, fault.Errorf(fault.Refused, "no-key", "channel %s has no key, so its messages cannot be reached by one", name).
+		return nil, fault.Errorf(fault.Refused, "no-key",
+			"channel %s has no key, so its messages cannot be reached by one", name).
 			WithHint("set `format: json` and `key:` in its channel.yaml")
 	}
 	return &collection{k, name, c.Inbox, s}, k.Settings.AwaitDerived(ctx, name)
@@ -71,7 +72,8 @@ var errNoRecord = fault.Errorf(fault.NotFound, fault.CodeNotFound, "there is no 
 
 // recordEntry is an audit entry that names a record's key by its tag.
 func (c *collection) recordEntry(caller access.Caller, action audit.Action, key string) audit.Entry {
-	return auditlog.Tagged(auditlog.Entry(caller, action, c.name, nil), c.keeper.Auditor.Tags("", []event.Term{{Field: c.schema.Settings.Key, Value: key}}))
+	return auditlog.Tagged(auditlog.Entry(caller, action, c.name, nil),
+		c.keeper.Auditor.Tags("", []event.Term{{Field: c.schema.Settings.Key, Value: key}}))
 }
 
 var errRecordDropped = fault.Errorf(fault.NotFound, fault.CodeContentDropped, "the record's content was dropped").
@@ -164,7 +166,8 @@ func (k *Keeper) PutRecord(ctx context.Context, caller access.Caller, req WriteR
 		return Record{}, err
 	}
 	if req.Tenant != "" && c.schema.Read(req.Body).Secret.Tenant != req.Tenant {
-		return Record{}, fault.Errorf(fault.Usage, fault.CodeBadRecord, "the record's tenant field differs from the tenant in the query").
+		return Record{}, fault.Errorf(fault.Usage, fault.CodeBadRecord,
+			"the record's tenant field differs from the tenant in the query").
 			WithHint("make them the same")
 	}
 	return c.write(ctx, caller, req.Body, receive.Write{Key: req.Key})
@@ -201,7 +204,8 @@ func (c *collection) patch(ctx context.Context, caller access.Caller, req WriteR
 			return Record{}, fault.Errorf(fault.Refused, "tenant-conflict", "a patch cannot move a record to another tenant").
 				WithHint("put the record for that tenant, and delete this one")
 		}
-		if record, err := c.write(ctx, caller, merged, receive.Write{Key: req.Key, Base: old.ID, Release: said.HoldSaid}); !errors.Is(err, receive.ErrMoved) {
+		write := receive.Write{Key: req.Key, Base: old.ID, Release: said.HoldSaid}
+		if record, err := c.write(ctx, caller, merged, write); !errors.Is(err, receive.ErrMoved) {
 			return record, err
 		}
 	}
@@ -213,7 +217,9 @@ const pageBytes = 32 << 20
 
 // Records lists a channel's current records.
 func (k *Keeper) Records(ctx context.Context, caller access.Caller, req RecordsRequest) (result RecordsResult, err error) {
-	q, err := k.Finder.AuditedFilter(ctx, caller, search.Filter{Channel: req.Channel, Tenant: req.Tenant, Where: req.Where}, audit.Search)
+	q, err := k.Finder.AuditedFilter(ctx, caller, search.Filter{
+		Channel: req.Channel, Tenant: req.Tenant, Where: req.Where,
+	}, audit.Search)
 	if err != nil {
 		return result, err
 	}
@@ -241,7 +247,9 @@ func (k *Keeper) Records(ctx context.Context, caller access.Caller, req RecordsR
 		if err = errors.Join(err, secretErr); projections.UnlessGone(err) != nil {
 			return result, fault.Explain(err)
 		} else if err == nil {
-			result.Records = append(result.Records, Record{ID: row.ID, Key: secret.Key, Body: k.Settings.Current().FormatOf(row).AsJSON(body)})
+			result.Records = append(result.Records, Record{
+				ID: row.ID, Key: secret.Key, Body: k.Settings.Current().FormatOf(row).AsJSON(body),
+			})
 		}
 	}
 	return result, nil

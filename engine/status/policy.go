@@ -64,12 +64,15 @@ func (r *Reporter) wholePolicy(ctx context.Context, caller access.Caller, req Po
 			return result, err
 		}
 		result.Folders = append(result.Folders, FolderPolicy{
-			Name: folder.Name, Dir: project.Relative(p.Project, folder.Dir), After: folder.After, SetIn: p.Folders[i].Origin, Files: survey.Files, Oldest: survey.Oldest, Overdue: survey.Overdue,
+			Name: folder.Name, Dir: project.Relative(p.Project, folder.Dir), After: folder.After,
+			SetIn: p.Folders[i].Origin, Files: survey.Files, Oldest: survey.Oldest, Overdue: survey.Overdue,
 		})
 	}
 	result.Folders = append(result.Folders, bucketPolicies(ctx, p, result.At, req.Tenant)...)
 	if p.Archive != nil {
-		result.Archive = &ArchivePolicy{Dir: project.Relative(p.Project, p.ArchiveStore().Locate("")), Keep: p.Archive.Keep, SetIn: p.Origins.Archive}
+		result.Archive = &ArchivePolicy{
+			Dir: project.Relative(p.Project, p.ArchiveStore().Locate("")), Keep: p.Archive.Keep, SetIn: p.Origins.Archive,
+		}
 	}
 	if err := r.addInventory(ctx, p, &result); err != nil {
 		return result, err
@@ -94,7 +97,8 @@ func (r *Reporter) channelPolicy(ctx context.Context, rules *project.Rules, name
 		origins, storage = settings.Origins, settings.Storage
 	}
 	c := ChannelPolicy{
-		Name: name, Removed: settings == nil, Rule: rule, Summary: inWords(rule, storage), Storage: string(storage), ReferencedBy: rules.Referrers(name), Counts: counts(t),
+		Name: name, Removed: settings == nil, Rule: rule, Summary: inWords(rule, storage), Storage: string(storage),
+		ReferencedBy: rules.Referrers(name), Counts: counts(t),
 		SetIn: map[string]string{
 			"retention": origins.Retention, "content": origins.Content, "metadata": origins.Metadata, "failed": origins.Failed, "tenants": origins.Tenants, "storage": origins.Storage,
 		},
@@ -188,7 +192,8 @@ func (r *Reporter) chart(ctx context.Context, c *ChannelPolicy, rules *project.R
 	for i := range last {
 		span := c.Ages[i].UpTo.Duration()
 		var err error
-		if younger[i], err = r.Store.Count(projections.Filter{Channels: []string{c.Name}, Hidden: true, Since: now.Add(-span).UnixMilli()}); err != nil {
+		within := projections.Filter{Channels: []string{c.Name}, Hidden: true, Since: now.Add(-span).UnixMilli()}
+		if younger[i], err = r.Store.Count(within); err != nil {
 			return err
 		}
 		times[i] = now.Add(span)

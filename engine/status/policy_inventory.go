@@ -24,13 +24,17 @@ func (r *Reporter) addInventory(ctx context.Context, p *project.Settings, result
 		if slices.ContainsFunc(result.Folders, func(f FolderPolicy) bool { return f.Name == rule.Name }) {
 			continue
 		}
-		folder := FolderPolicy{Name: rule.Name, Dir: p.Where(rule.String()), After: rule.Period(), SetIn: "channel " + rule.Channel}
+		folder := FolderPolicy{
+			Name: rule.Name, Dir: p.Where(rule.String()), After: rule.Period(), SetIn: "channel " + rule.Channel,
+		}
 		if rule.Waits {
 			folder.After = retention.Forever
 		}
 		if rule.Remote == nil {
 			survey, _ := retention.Folder{Dir: rule.Dir, After: folder.After}.Survey(ctx, result.At) // it counts what it can reach
-			folder.Files, folder.Oldest, folder.Overdue = survey.Files, survey.Oldest, survey.Overdue
+			folder.Files = survey.Files
+			folder.Oldest = survey.Oldest
+			folder.Overdue = survey.Overdue
 		}
 		if rule.Kept || folder.Files > 0 {
 			result.Folders = append(result.Folders, folder)

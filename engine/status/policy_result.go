@@ -74,7 +74,8 @@ func NewBuckets() []Bucket {
 	const day, year = retention.Day, retention.Year
 	var buckets []Bucket
 	for _, p := range []retention.Period{
-		retention.Minute, retention.Hour, day, 7 * day, 30 * day, 90 * day, 180 * day, year, 3 * year, retention.MaxPeriod, retention.Forever,
+		retention.Minute, retention.Hour, day, 7 * day, 30 * day, 90 * day, 180 * day, year, 3 * year, retention.MaxPeriod,
+		retention.Forever,
 	} {
 		buckets = append(buckets, Bucket{UpTo: p})
 	}

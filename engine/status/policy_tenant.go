@@ -84,8 +84,9 @@ func (r *Reporter) tenantRule(c ChannelPolicy, tenant string, archive *config.Ar
 		rule.Metadata = own
 	}
 	return ChannelPolicy{
-		Name: c.Name, Removed: c.Removed, Rule: rule, Summary: inWords(rule, config.Storage(c.Storage)), Lifetime: lifetime(rule, archive),
-		SetIn: c.SetIn, Storage: c.Storage, ReferencedBy: c.ReferencedBy,
+		Name: c.Name, Removed: c.Removed, Rule: rule, Summary: inWords(rule, config.Storage(c.Storage)),
+		Lifetime: lifetime(rule, archive),
+		SetIn:    c.SetIn, Storage: c.Storage, ReferencedBy: c.ReferencedBy,
 	}
 }
 
@@ -141,7 +142,9 @@ func (r *Reporter) countTenantRows(
 }
 
 // countRow adds a row to what a channel's policy says is oldest, overdue and held.
-func countRow(c *ChannelPolicy, reader *projections.Retention, row *projections.Row, holds *projections.Holds, now time.Time) error {
+func countRow(
+	c *ChannelPolicy, reader *projections.Retention, row *projections.Row, holds *projections.Holds, now time.Time,
+) error {
 	c.Oldest = earlier(c.Oldest, projections.Time(row.Received))
 	if row.Dropped == 0 {
 		c.OldestContent = earlier(c.OldestContent, projections.Time(row.Received))
@@ -178,7 +181,9 @@ func surveyTenantFolders(ctx context.Context, p *project.Settings, result *Polic
 		var survey retention.FolderSurvey
 		entries, err := os.ReadDir(folders[i].Dir)
 		if slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.IsDir() && e.Name() == result.Tenant }) {
-			survey, err = retention.Folder{Dir: filepath.Join(folders[i].Dir, result.Tenant), After: f.After}.Survey(ctx, result.At)
+			survey, err = retention.Folder{
+				Dir: filepath.Join(folders[i].Dir, result.Tenant), After: f.After,
+			}.Survey(ctx, result.At)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err

@@ -35,7 +35,8 @@ func (s *report) ruleAlarms(rules *project.Rules) {
 		s.alarm(w.Code, w.Name, hint, "%s; %s", strings.Join(changes, "; "), state)
 	}
 	if _, err := s.reporter.Store.Holds(); err != nil {
-		s.alarm(alarm.RetentionSkipped, "", "run `ebb check`; releasing that hold ends this", "nothing is deleted, because %v", err)
+		s.alarm(alarm.RetentionSkipped, "", "run `ebb check`; releasing that hold ends this",
+			"nothing is deleted, because %v", err)
 	}
 }
 

@@ -18,8 +18,10 @@ func (r *Reporter) Standby() (StatusResult, error) {
 	result := StatusResult{
 		Running: true, Standby: true, Version: r.Version, Now: r.Now(), Started: r.Started(),
 		Alarms: r.Alarms.List(), Holds: len(state.Holds), Audit: r.Store.AuditHead().ID,
-		Retention: RetentionStatus{LastSweep: projections.Time(state.LastSweep), LastGoodSweep: projections.Time(state.LastGoodSweep)},
-		Disk:      Disk{Used: disk.Used(p.DataDir), Reserve: p.Limits.DiskReserve},
+		Retention: RetentionStatus{
+			LastSweep: projections.Time(state.LastSweep), LastGoodSweep: projections.Time(state.LastGoodSweep),
+		},
+		Disk: Disk{Used: disk.Used(p.DataDir), Reserve: p.Limits.DiskReserve},
 	}
 	if r.Log.Full() {
 		result.Alarms = append(result.Alarms, clusterFull)
@@ -29,7 +31,8 @@ func (r *Reporter) Standby() (StatusResult, error) {
 	for _, name := range slices.Sorted(maps.Keys(state.Defined)) {
 		if defined := state.Defined[name]; p.Channel(name) != nil || totals[name].Rows > 0 {
 			result.Channels = append(result.Channels, ChannelStatus{
-				Name: name, State: stateStandby, Format: defined.Format.String(), Index: defined.Index, Counts: counts(totals[name]),
+				Name: name, State: stateStandby, Format: defined.Format.String(), Index: defined.Index,
+				Counts: counts(totals[name]),
 			})
 		}
 	}

@@ -64,7 +64,10 @@ func (r *Reporter) Stats(_ context.Context, _ access.Caller, req StatsRequest) (
 	sums := map[[3]string]event.Day{}
 	for _, day := range days {
 		if req.Channel == "" || req.Channel == day.Channel {
-			key := [3]string{time.UnixMilli(day.Number * event.DayMillis).UTC().Format(periodLayouts[req.By]), day.Channel, day.Destination}
+			key := [3]string{
+				time.UnixMilli(day.Number * event.DayMillis).UTC().Format(periodLayouts[req.By]), day.Channel,
+				day.Destination,
+			}
 			sum := sums[key]
 			sum.Add(&day)
 			sums[key] = sum

@@ -77,7 +77,8 @@ func (s *report) fill(ctx context.Context) {
 		s.Alarms = append(s.Alarms, clusterFull)
 	}
 	if r.Log.ErasurePending() {
-		s.alarm(alarm.ErasurePending, "", "bring that NATS server back; the active node then finishes by itself", "a NATS server has yet to show that it has forgotten destroyed keys")
+		s.alarm(alarm.ErasurePending, "", "bring that NATS server back; the active node then finishes by itself",
+			"a NATS server has yet to show that it has forgotten destroyed keys")
 	}
 	if r.Inventory != nil {
 		s.Alarms = append(s.Alarms, r.Inventory.Alarms(ctx)...)
@@ -120,7 +121,8 @@ func (s *report) fromStore(ctx context.Context) error {
 	s.Retention.LastSweep = projections.Time(state.LastSweep)
 	s.Retention.LastGoodSweep = projections.Time(state.LastGoodSweep)
 	for name, code := range state.Sweep.Skipped {
-		s.alarm(alarm.RetentionSkipped, s.reporter.Store.KnownChannel(name), "the log has the cause; `ebb retention` tries again", "the last sweep did not finish %s (%s)", name, code)
+		s.alarm(alarm.RetentionSkipped, s.reporter.Store.KnownChannel(name),
+			"the log has the cause; `ebb retention` tries again", "the last sweep did not finish %s (%s)", name, code)
 	}
 	if state.Doubt.Remaining > 0 {
 		cause, check := "the clock jumped ahead", "check the clock"
@@ -173,13 +175,17 @@ func (s *report) fromStore(ctx context.Context) error {
 }
 
 // overdueIn adds up what is due in a channel on every clock.
-func overdueIn(ctx context.Context, reader *projections.Retention, channel string, rule retention.Rule, now time.Time, firstOnly bool) (all projections.Overdue, err error) {
+func overdueIn(
+	ctx context.Context, reader *projections.Retention, channel string, rule retention.Rule, now time.Time, firstOnly bool,
+) (all projections.Overdue, err error) {
 	for _, step := range rule.Steps() {
 		o, err := reader.Overdue(ctx, retention.Query{Channel: channel, Rule: rule, Step: step, Now: now}, firstOnly)
 		if err != nil {
 			return all, err
 		}
-		all.Messages, all.Held, all.Since = all.Messages+o.Messages, all.Held+o.Held, earlier(all.Since, o.Since)
+		all.Messages += o.Messages
+		all.Held += o.Held
+		all.Since = earlier(all.Since, o.Since)
 	}
 	return all, nil
 }
@@ -202,7 +208,9 @@ func counts(t projections.Totals) Counts {
 
 func (s *report) channel(name string, rules *project.Rules) error {
 	t, defined := rules.Totals[name], s.reporter.Store.Defined(name)
-	cs := ChannelStatus{Name: name, State: channel.Removed, Format: defined.Format.String(), Index: defined.Index, Counts: counts(t)}
+	cs := ChannelStatus{
+		Name: name, State: channel.Removed, Format: defined.Format.String(), Index: defined.Index, Counts: counts(t),
+	}
 	var destinations []string
 	c := s.reporter.Channels.Get(name)
 	if c != nil {
@@ -219,7 +227,9 @@ func (s *report) channel(name string, rules *project.Rules) error {
 	for _, destination := range slices.Sorted(maps.Keys(t.Queued)) {
 		if !slices.Contains(destinations, destination) {
 			destinations = append(destinations, destination)
-			s.queueAlarm(alarm.DestinationRemoved, name, destination, "put it back, or `ebb clear --destination`", "%s for destination %s, which is no longer in the project", deliveriesWait(int(t.Queued[destination])), destination)
+			s.queueAlarm(alarm.DestinationRemoved, name, destination, "put it back, or `ebb clear --destination`",
+				"%s for destination %s, which is no longer in the project", deliveriesWait(int(t.Queued[destination])),
+				destination)
 		}
 	}
 	for _, destination := range destinations {
@@ -236,7 +246,8 @@ func (s *report) channel(name string, rules *project.Rules) error {
 	s.Channels = append(s.Channels, cs)
 
 	if cs.State == channel.NotStarted {
-		s.alarm(alarm.ChannelNotStarted, name, "run `ebb channel reload "+name+"`", "the channel was added while the engine ran, so its source and destinations are not open")
+		s.alarm(alarm.ChannelNotStarted, name, "run `ebb channel reload "+name+"`",
+			"the channel was added while the engine ran, so its source and destinations are not open")
 	}
 	if cs.Counts.Failed > 0 {
 		s.alarm(alarm.MessagesFailed, name, "`ebb messages --status failed` lists them; replay or clear them", "%s failed%s",
@@ -248,10 +259,13 @@ func (s *report) channel(name string, rules *project.Rules) error {
 			"%s never made: a dry run acknowledged the messages and sent nothing", alarm.Counted(int(t.DryRun), "delivery was", "deliveries were"))
 	}
 	if rule := rules.Of[name]; rule.Field != "" && t.Unclocked > 0 && c != nil && s.reporter.Settings.Derived(name) {
-		s.alarm(alarm.FieldUnreadable, name, "put them again with a time, or purge them", "%s kept because the field %s is missing or unreadable", alarm.Counted(int(t.Unclocked), "record is", "records are"), rule.Field)
+		s.alarm(alarm.FieldUnreadable, name, "put them again with a time, or purge them",
+			"%s kept because the field %s is missing or unreadable",
+			alarm.Counted(int(t.Unclocked), "record is", "records are"), rule.Field)
 	}
 	if t.Unreadable > 0 {
-		s.alarm(alarm.KeyMissing, name, "run `ebb check`", "%s kept because of keys that cannot be read", messagesAre(int(t.Unreadable)))
+		s.alarm(alarm.KeyMissing, name, "run `ebb check`", "%s kept because of keys that cannot be read",
+			messagesAre(int(t.Unreadable)))
 	}
 	return nil
 }
@@ -273,7 +287,8 @@ func (s *report) disk() {
 	free, err := disk.Free(p.DataDir)
 	s.Disk = Disk{Free: free, Reserve: p.Limits.DiskReserve}
 	if err == nil && free < p.Limits.DiskReserve {
-		s.alarm(alarm.DiskFull, "", "free some space, or run `ebb retention`", "sources refuse messages: %d MiB is free, which is under limits.diskReserve", free>>20)
+		s.alarm(alarm.DiskFull, "", "free some space, or run `ebb retention`",
+			"sources refuse messages: %d MiB is free, which is under limits.diskReserve", free>>20)
 	}
 }
 

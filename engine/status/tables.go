@@ -38,7 +38,9 @@ func (r *Reporter) tableStatuses(p *project.Settings) (tables []TableStatus) {
 	return tables
 }
 
-func (r *Reporter) tablePolicies(ctx context.Context, p *project.Settings, now time.Time, req PolicyRequest) (tables []ChannelPolicy) {
+func (r *Reporter) tablePolicies(
+	ctx context.Context, p *project.Settings, now time.Time, req PolicyRequest,
+) (tables []ChannelPolicy) {
 	var spans []time.Duration
 	chart := req.Chart && req.Tenant == ""
 	if buckets := NewBuckets(); chart {
@@ -54,10 +56,12 @@ func (r *Reporter) tablePolicies(ctx context.Context, p *project.Settings, now t
 		c := ChannelPolicy{
 			Name: s.Name, Rule: s.Rule, Summary: tableInWords(s), Lifetime: lifetime(s.Rule, p.Archive),
 			SetIn:   map[string]string{"retention": s.Origin},
-			Storage: string(config.StorageKeep), Counts: Counts{Stored: survey.Rows}, Oldest: survey.Oldest, OldestContent: survey.Oldest,
-			Overdue: survey.Overdue - survey.Referenced, OldestOverdue: survey.OldestOverdue, Held: survey.Held,
+			Storage: string(config.StorageKeep), Counts: Counts{Stored: survey.Rows}, Oldest: survey.Oldest,
+			OldestContent: survey.Oldest,
+			Overdue:       survey.Overdue - survey.Referenced, OldestOverdue: survey.OldestOverdue, Held: survey.Held,
 			Table: &TablePolicy{
-				Connection: s.Database.Name, Table: s.Table, Waiting: p.Waits(s.Name, project.RuleWaiting), Unreadable: survey.Unreadable,
+				Connection: s.Database.Name, Table: s.Table, Waiting: p.Waits(s.Name, project.RuleWaiting),
+				Unreadable: survey.Unreadable,
 			},
 		}
 		for _, keeper := range s.KeptBy {

@@ -72,7 +72,8 @@ func (f *Folders) purgeTenant(ctx context.Context, p *place.Purge, settings *pro
 	}
 	entries, err := os.ReadDir(folder.Dir)
 	if errors.Is(err, fs.ErrNotExist) && f.usedBefore(settings, folder) {
-		p.CannotSearch(folder.Name, place.KindFolder, 1, "the folder held files, and is not there: mount it or, if they are gone, make an empty one")
+		p.CannotSearch(folder.Name, place.KindFolder, 1,
+			"the folder held files, and is not there: mount it or, if they are gone, make an empty one")
 	}
 	for _, entry := range entries {
 		if entry.Type().IsRegular() {
@@ -129,7 +130,8 @@ func (f *Folders) gate(caller access.Caller, reason deletion.Reason) retention.F
 			return !isFree, err
 		}
 		result, err := f.Deleter.Delete(ctx, deletion.Batch{
-			Caller: caller, Reason: reason, Detail: audit.Detail{"folder": audit.Text(files.Folder), "files": audit.Int(files.Count)},
+			Caller: caller, Reason: reason,
+			Detail: audit.Detail{"folder": audit.Text(files.Folder), "files": audit.Int(files.Count)},
 			Copies: &deletion.Copies{Action: audit.RetentionDelete, Free: free, Destroy: func() error { remove(); return nil }},
 		})
 		return result.Kept, err

@@ -141,7 +141,8 @@ func (i *Inventory) Find(_ context.Context, p *place.Purge) error {
 			p.CannotSearch(listed.Name, listed.Kind, 1, "Ebb cannot know of "+listed.Where)
 			p.Await(listed.Where)
 		default:
-			p.CannotSearch(listed.Name, listed.Kind, 1, "the project no longer names "+listed.Where+", which may still hold something")
+			p.CannotSearch(listed.Name, listed.Kind, 1,
+				"the project no longer names "+listed.Where+", which may still hold something")
 			p.Await(fmt.Sprintf("the %s %s, which the project no longer names", listed.Kind, listed.Name))
 		}
 	}
@@ -173,8 +174,9 @@ func (i *Inventory) Problems() (problems []fault.Problem) {
 		default:
 			problems = append(problems, fault.Problem{
 				Part: "places", File: listed.Where, Code: alarm.PlaceRemoved,
-				Message: fmt.Sprintf("the project no longer names the %s %s, so nothing expires there and no purge reaches it", listed.Kind, listed.Name),
-				Hint:    fmt.Sprintf("put the setting back, empty it, or run `ebb archive forget %s --reason TEXT`", listed.Name),
+				Message: fmt.Sprintf("the project no longer names the %s %s, so nothing expires there and no purge reaches it",
+					listed.Kind, listed.Name),
+				Hint: fmt.Sprintf("put the setting back, empty it, or run `ebb archive forget %s --reason TEXT`", listed.Name),
 			})
 		}
 	}
@@ -204,7 +206,9 @@ func (i *Inventory) Alarms(ctx context.Context) []alarm.Alarm {
 }
 
 // ForgetArchive gives up archives that are lost, or places that the project no longer names. Later receipts name them.
-func (i *Inventory) ForgetArchive(ctx context.Context, caller access.Caller, req place.ForgetRequest) (result place.ForgetResult, err error) {
+func (i *Inventory) ForgetArchive(
+	ctx context.Context, caller access.Caller, req place.ForgetRequest,
+) (result place.ForgetResult, err error) {
 	a := i.Archive
 	a.Settings.AwaitEdit(ctx)
 	done := auditlog.Entry(caller, audit.ArchiveForget, "", audit.Detail{"reason": audit.Text(req.Reason)})
@@ -259,10 +263,12 @@ func (i *Inventory) planForgetting(l place.Listing, req place.ForgetRequest) (na
 	case len(unknown) == 0:
 		return names, events, nil
 	case slices.ContainsFunc(l.Files, func(f archive.File) bool { return path.Base(f.Name) == path.Base(unknown[0]) }):
-		return nil, nil, fault.Errorf(fault.Refused, "archive-present", "the archive %q is not lost: it is in the archive folder", unknown[0]).
+		return nil, nil, fault.Errorf(fault.Refused, "archive-present",
+			"the archive %q is not lost: it is in the archive folder", unknown[0]).
 			WithHint("`ebb purge` and `archive.keep` remove archives; only a missing one can be forgotten")
 	}
-	return nil, nil, fault.Errorf(fault.NotFound, fault.CodeNotFound, "no missing archive or former place is named %q", unknown[0]).
+	return nil, nil, fault.Errorf(fault.NotFound, fault.CodeNotFound, "no missing archive or former place is named %q",
+		unknown[0]).
 		WithHint("`ebb archive list` names the missing archives, and `ebb status` the former places")
 }
 
@@ -273,7 +279,8 @@ const kindUnlisted = "unlisted"
 func Unlisted(from, to time.Time) *event.PlaceListed {
 	return &event.PlaceListed{
 		Kind: kindUnlisted, Name: kindUnlisted, Used: true,
-		Where: fmt.Sprintf("archives written from %s to %s and moved away before a restore", from.UTC().Format(time.RFC3339), to.UTC().Format(time.RFC3339)),
+		Where: fmt.Sprintf("archives written from %s to %s and moved away before a restore",
+			from.UTC().Format(time.RFC3339), to.UTC().Format(time.RFC3339)),
 	}
 }
 

@@ -44,7 +44,8 @@ func (r Rule) Period() retention.Period {
 	if r.Refused {
 		return cmp.Or(r.Retention.Failed, retention.Forever)
 	}
-	if row := cmp.Or(r.Retention.Metadata, r.Retention.After, retention.Forever); !r.Retention.Content.Finite() || row < r.Retention.Content {
+	row := cmp.Or(r.Retention.Metadata, r.Retention.After, retention.Forever)
+	if !r.Retention.Content.Finite() || row < r.Retention.Content {
 		return row
 	}
 	return r.Retention.Content
@@ -95,7 +96,10 @@ func OtherFolders(p *project.Settings) []retention.Folder {
 func init() { project.AddGuard(guardLeftovers) }
 
 func leftoversWait(channel string) project.Waiting {
-	return project.Waiting{Name: channel, Code: project.RuleWaiting, Change: "this release also deletes, on the channel's clocks, the files in processed/ and refused/"}
+	return project.Waiting{
+		Name: channel, Code: project.RuleWaiting,
+		Change: "this release also deletes, on the channel's clocks, the files in processed/ and refused/",
+	}
 }
 
 // guardLeftovers keeps an upgrade from deleting files that the earlier release kept for ever.

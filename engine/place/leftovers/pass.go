@@ -157,9 +157,11 @@ func (p *folderPass) newMessage(body []byte, parse bool, modified time.Time) *me
 		m.reading.Parsed = nil
 	}
 	m.row = archive.Row{
-		Channel: p.rule.Channel, Format: p.schema.Format.Name, Status: event.Failed.String(), Outcome: event.Failed.String(), Code: "refused",
-		Received: modified, LastActive: modified, Size: int64(len(body)), Generation: 1, Unparsed: !parse || m.reading.Unparsed != nil,
-		Hash: hex.EncodeToString(m.hash[:]), Tenant: m.reading.Secret.Tenant, Fields: map[string][]string{}, Body: body,
+		Channel: p.rule.Channel, Format: p.schema.Format.Name, Status: event.Failed.String(),
+		Outcome: event.Failed.String(), Code: "refused",
+		Received: modified, LastActive: modified, Size: int64(len(body)), Generation: 1,
+		Unparsed: !parse || m.reading.Unparsed != nil,
+		Hash:     hex.EncodeToString(m.hash[:]), Tenant: m.reading.Secret.Tenant, Fields: map[string][]string{}, Body: body,
 	}
 	for _, field := range m.reading.Fields.Values {
 		m.row.Fields[field.Name] = field.Values

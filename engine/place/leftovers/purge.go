@@ -28,7 +28,10 @@ func (l *Leftovers) search(ctx context.Context, p *place.Purge, choose func(*pur
 		}
 		taking := &purging{Purge: p, store: l.Store, rule: r, now: l.Deleter.Now()}
 		batch := deletion.Batch{Caller: p.Caller, Reason: deletion.ByPurge, Detail: p.BatchDetail()}
-		pass := &folderPass{Leftovers: l, rule: r, schema: settings.Schema(r.Channel), batch: batch, dryRun: p.Preview, choose: choose(taking)}
+		pass := &folderPass{
+			Leftovers: l, rule: r, schema: settings.Schema(r.Channel), batch: batch, dryRun: p.Preview,
+			choose: choose(taking),
+		}
 		err := pass.run(ctx)
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -113,7 +116,8 @@ func (t *purging) answer(pass *folderPass) {
 	answer.Untied = t.untied
 	t.KeptBy(pass.holds)
 	if t.unsearched > 0 {
-		t.CannotSearch(name, place.KindLeftovers, t.unsearched, "files or messages that were set aside do not parse, or their channel lacks the field")
+		t.CannotSearch(name, place.KindLeftovers, t.unsearched,
+			"files or messages that were set aside do not parse, or their channel lacks the field")
 	}
 	if pass.unread > 0 {
 		t.CannotSearch(name, place.KindLeftovers, pass.unread, "files that were set aside cannot be read: "+pass.cause.Error())

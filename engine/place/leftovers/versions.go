@@ -23,7 +23,8 @@ func reportSourceVersions(ctx context.Context, p *place.Purge, settings *project
 		name := c.Name + "/versions"
 		switch count, err := source.OldVersions(ctx); {
 		case err != nil:
-			p.CannotSearch(name, place.KindLeftovers, 1, "the source's bucket could not be searched for old versions: "+err.Error())
+			p.CannotSearch(name, place.KindLeftovers, 1,
+				"the source's bucket could not be searched for old versions: "+err.Error())
 		case count > 0:
 			p.CannotSearch(name, place.KindLeftovers, count, "the source's bucket keeps old versions of files; remove them there, "+
 				"once Object Lock allows it, and give the key s3:DeleteObjectVersion")
