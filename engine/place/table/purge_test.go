@@ -6,6 +6,8 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -333,4 +335,29 @@ func TestAReceiptNamesATriggerThatMayKeepCopies(t *testing.T) {
 		r.sweep(accept)
 		want(t, r.purge(user("ann")).Receipt, "the trigger history")
 	}, database.SQLite)
+}
+
+func TestAPurgeThatWaitsForAnArchiveSparesRowsThatCameLater(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		r := newRig(t, db, archiving+sessions)
+		r.add("1, 'u', 'a', " + old)
+		r.Open()
+		r.sweep(accept)
+		file := enginetest.Must(filepath.Glob(r.Path("archive/sessions/*")))[0]
+		enginetest.Must(0, os.Rename(file, r.Path("cold")))
+		r.purge(user("u"))
+		r.add("2, 'u', 'a', "+old, "3, 'v', 'a', "+fresh)
+		r.sweep(accept)
+		enginetest.Must(0, os.Rename(r.Path("cold"), file))
+		r.sweep(accept)
+		last := enginetest.Must(r.Receipts(t.Context())).Receipts[0]
+		if left := r.archived(); !last.Complete || last.Deleted != 1 || len(left) != 1 {
+			t.Errorf("%+v, and %d rows are archived", last, len(left))
+		}
+
+		r.hold(user("v"))
+		if policy := enginetest.Must(r.Policy(t.Context(), status.PolicyRequest{Tenant: "a"})); policy.Holds != 1 {
+			t.Errorf("the tenant's policy counts %d holds", policy.Holds)
+		}
+	})
 }
