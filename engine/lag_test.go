@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"ebb/engine/deletion"
-	"ebb/engine/enginetest"
 	"ebb/eventlog"
 	"ebb/eventlog/event"
 	"ebb/eventlog/keys"
@@ -111,7 +110,9 @@ func TestCompactionReadsASharedBlobOnce(t *testing.T) {
 	s := lagEngine(t)
 	id := lagMessage(s, 20)
 	s.must(s.e.store.Applied())
-	copied, err := s.e.Service.Carry(t.Context(), enginetest.Must(s.e.Service.BornBefore([]uint64{id}, s.e.log.Landed()+1)))
+	born, err := s.e.Service.BornBefore([]uint64{id}, s.e.log.Landed()+1)
+	s.must(err)
+	copied, err := s.e.Service.Carry(t.Context(), born)
 	if err != nil || copied>>20 != 1 {
 		t.Fatalf("read %d bytes to carry a mebibyte: %v", copied, err)
 	}
