@@ -140,7 +140,7 @@ var errNoRows = errors.New("there is no row to archive")
 // ArchiveRows writes a table's rows to a new archive, reads it back, and commits that with its audit entry. add gives
 // each row its id. The name is "" if fill added none. The caller is inside Exclusive, and archives one batch at a time.
 func (d *Deleter) ArchiveRows(
-	ctx context.Context, caller access.Caller, table string, fill func(add func(*archive.Row) (size int64, err error)) error,
+	ctx context.Context, caller access.Caller, table string, fill func(add func(*archive.TableRow) (size int64, err error)) error,
 ) (string, error) {
 	first, err := d.Store.NextRowID()
 	if err != nil {
@@ -148,10 +148,10 @@ func (d *Deleter) ArchiveRows(
 	}
 	next, step := first, string(retention.DeleteRow)
 	name, err := d.writeArchive(ctx, table, step, func(w *archive.Writer) error {
-		err := fill(func(row *archive.Row) (int64, error) {
+		err := fill(func(row *archive.TableRow) (int64, error) {
 			row.ID = next
 			next++
-			err := w.Add(*row)
+			err := w.AddTableRow(row)
 			return w.Size(), err
 		})
 		if err == nil && next == first {

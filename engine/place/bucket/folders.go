@@ -156,7 +156,8 @@ func (p *pass) run(ctx context.Context) (err error) {
 		if p.tenant == "" && !isDue(p.folder, file, p.now) {
 			return nil
 		}
-		if n := len(p.waiting); n == retention.BatchSize || (n > 0 && tenantOf(p.folder, p.waiting[0].Name) != tenantOf(p.folder, file.Name)) {
+		otherTenant := len(p.waiting) > 0 && tenantOf(p.folder, p.waiting[0].Name) != tenantOf(p.folder, file.Name)
+		if otherTenant || len(p.waiting) == retention.BatchSize {
 			if err := p.flush(ctx); err != nil {
 				return err
 			}
@@ -186,7 +187,8 @@ func (p *pass) flush(ctx context.Context) error {
 			p.count(files, func(string) bool { return true })
 			return nil
 		}
-		if files, err = p.stillDue(ctx, files); err != nil || len(files) == 0 {
+		files, err = p.stillDue(ctx, files)
+		if err != nil || len(files) == 0 {
 			return err
 		}
 		if kept, err := p.delete(ctx, files, holds); err != nil || !kept {

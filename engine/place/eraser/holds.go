@@ -47,7 +47,8 @@ func (e *Erasers) noteHolds() (all []holdNote, holds map[uint64]event.Held, err 
 	e.noting.Lock()
 	defer e.noting.Unlock()
 	erasers := Section.Of(e.Settings.Current().Project)
-	if all, err = holdNotes(e.Store); err != nil || len(all)+len(erasers) == 0 {
+	all, err = holdNotes(e.Store)
+	if err != nil || len(all)+len(erasers) == 0 {
 		return nil, nil, err
 	}
 	noted := map[holdNote]bool{}

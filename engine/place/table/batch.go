@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -80,17 +81,11 @@ func (w *worker) delete(ctx context.Context, b *batch, total *tally) (err error)
 		return err
 	}
 	// To go on would archive the whole table again at every sweep.
-	if stuck := b.failed - failedBefore + b.busy; offered >= batchRows && stuck == offered {
-		return fmt.Errorf("no row of a whole batch could be deleted: %s", b.whyLeft())
+	stuck := b.failed - failedBefore + b.busy
+	if offered >= batchRows && stuck == offered {
+		return fmt.Errorf("no row of a whole batch could be deleted: %s", cmp.Or(b.cause, busyCause))
 	}
 	return nil
-}
-
-func (t *tally) whyLeft() string {
-	if t.failed > 0 {
-		return t.cause
-	}
-	return "another client had them locked, or was changing them"
 }
 
 // unchanged reports whether a family is as it was archived or shown to the hooks.

@@ -129,8 +129,9 @@ func (t *Tables) settle(ctx context.Context, name string) error {
 				owed = append(owed, i.Files[n])
 			}
 		}
-		if detail = (audit.Detail{keyRows: audit.Int(gone), "settled": audit.Bool(true)}); gone == 0 {
-			detail = nil
+		detail = nil
+		if gone > 0 {
+			detail = audit.Detail{keyRows: audit.Int(gone), "settled": audit.Bool(true)}
 		}
 	}
 	b := deletion.Batch{Caller: access.System(), Reason: i.Reason, Channel: name, Archive: i.Archive}

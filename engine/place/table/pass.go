@@ -1,7 +1,6 @@
 package table
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -24,9 +23,6 @@ const (
 	batchRows  = 10_800
 	batchBytes = 64 << 20
 )
-
-// RowFormat is the format of a table's rows in an archive.
-const RowFormat = "row"
 
 // pass takes a choice through one table, in the order of its keys.
 type pass struct {
@@ -53,58 +49,6 @@ func (all previews) of(s *Settings) *rows.Preview {
 		all[s.Database.Name] = new(rows.Preview)
 	}
 	return all[s.Database.Name]
-}
-
-// tally is what a pass did or, if it is dry, would do.
-type tally struct {
-	deleted, children, files int
-	archived, archives       int
-	held, referenced         int
-	// unreadable rows have no time, or a NULL in their key. keyless are the latter.
-	unreadable, keyless int
-	// failed rows were refused by a hook or a constraint, or cannot be handled. busy ones were locked, or had changed.
-	failed, busy int
-	holds        []uint64
-	// cause is why the last of the failed rows did.
-	cause string
-	// missingFiles were named by deleted rows, and were not there.
-	missingFiles int
-	// triggers has a warning for each trigger that ran, or would.
-	triggers []string
-	// fileFault is why some file of a deleted row could not be removed.
-	fileFault error
-}
-
-func (t *tally) add(more tally) {
-	t.deleted += more.deleted
-	t.children += more.children
-	t.files += more.files
-	t.missingFiles += more.missingFiles
-	t.archived += more.archived
-	t.archives += more.archives
-	t.held += more.held
-	t.referenced += more.referenced
-	t.unreadable += more.unreadable
-	t.keyless += more.keyless
-	t.busy += more.busy
-	t.fail(more.failed, more.cause)
-	t.keptBy(more.holds)
-	t.fileFault = cmp.Or(more.fileFault, t.fileFault)
-}
-
-func (t *tally) fail(rows int, cause string) {
-	if rows > 0 {
-		t.failed += rows
-		t.cause = cause
-	}
-}
-
-func (t *tally) keptBy(holds []uint64) {
-	for _, id := range holds {
-		if !slices.Contains(t.holds, id) {
-			t.holds = append(t.holds, id)
-		}
-	}
 }
 
 // worker is a pass with a connection of its own.
@@ -134,7 +78,8 @@ func (p *pass) run(ctx context.Context) (total tally, err error) {
 			return total, err
 		}
 	}
-	if owed, err := p.owedFiles(p.settings.Name); p.judge == nil && (p.dry || len(owed) == 0) {
+	if p.judge == nil { // the table is kept forever
+		err = p.removeOwedFiles(ctx, &total)
 		return total, err
 	}
 	reading, err := p.connect(ctx)
@@ -142,10 +87,6 @@ func (p *pass) run(ctx context.Context) (total tally, err error) {
 		return total, err
 	}
 	defer reading.table.Close()
-	if p.judge == nil { // the table is kept forever, and a purge has left files
-		err = reading.removeFiles(ctx, &total)
-		return total, err
-	}
 	if total.keyless, err = reading.table.CountKeyless(ctx, p.filters); err != nil {
 		return total, err
 	}
@@ -201,6 +142,20 @@ func (p *pass) run(ctx context.Context) (total tally, err error) {
 	})
 	err = group.Wait()
 	return total, err
+}
+
+// removeOwedFiles connects only if a purge has left files.
+func (p *pass) removeOwedFiles(ctx context.Context, t *tally) error {
+	owed, err := p.owedFiles(p.settings.Name)
+	if err != nil || p.dry || len(owed) == 0 {
+		return err
+	}
+	w, err := p.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer w.table.Close()
+	return w.removeFiles(ctx, t)
 }
 
 // gather hands on the rows that go, a batch at a time, each archived if it has to be.
@@ -290,24 +245,7 @@ func (w *worker) prepare(ctx context.Context, b *batch, waiting []*candidate, ho
 	switch {
 	case len(waiting) == 0:
 	case archives && !w.dry:
-		b.archive, err = w.Deleter.ArchiveRows(ctx, w.caller, w.settings.Name, func(add func(*archive.Row) (int64, error)) error {
-			encoder, size := w.table.Encoder(), int64(0)
-			row := &archive.Row{Channel: w.settings.Name, Format: RowFormat, Status: string(retention.Stored), Fields: map[string][]string{}}
-			rest, err = w.load(ctx, waiting, true, &b.tally, func() bool { return size >= batchBytes }, func(c *candidate, f *rows.Family) error {
-				if goes, err := w.stillGoes(c, f, holds, &b.tally); !goes {
-					return err
-				}
-				w.fill(row, encoder, f)
-				c.Digest = new(f.Sum())
-				b.rows = append(b.rows, c)
-				size, err = add(row)
-				return err
-			})
-			return err
-		})
-		if b.archived = len(b.rows); b.archived > 0 {
-			b.archives = 1
-		}
+		rest, err = w.archive(ctx, b, waiting, holds)
 	case w.table.HasKeepers() || (w.dry && w.table.HasChildren()):
 		_, err = w.load(ctx, waiting, false, &b.tally, nil, func(c *candidate, f *rows.Family) error {
 			goes, err := w.stillGoes(c, f, holds, &b.tally)
@@ -328,20 +266,40 @@ func (w *worker) prepare(ctx context.Context, b *batch, waiting []*candidate, ho
 	return rest, err
 }
 
-// fill makes an archive's row that of a family. It uses the row's memory again.
-func (w *worker) fill(row *archive.Row, encoder rows.Encoder, f *rows.Family) {
-	row.Body = encoder.Append(row.Body[:0], f)
-	row.Size = int64(len(row.Body))
-	row.Tenant = w.reader.tenantOf(f.Values)
-	clear(row.Fields)
-	for _, field := range w.reader.fields(f.Values).Values {
-		row.Fields[field.Name] = field.Values
+// archive moves candidates into a batch as it writes them to the batch's archive, and returns those that did not fit.
+func (w *worker) archive(ctx context.Context, b *batch, waiting []*candidate, holds *projections.Holds) (rest []*candidate, err error) {
+	var size int64
+	full := func() bool { return size >= batchBytes }
+	encoder, row := w.table.Encoder(), &archive.TableRow{Table: w.settings.Name}
+	fill := func(add func(*archive.TableRow) (int64, error)) (err error) {
+		rest, err = w.load(ctx, waiting, true, &b.tally, full, func(c *candidate, f *rows.Family) error {
+			goes, err := w.stillGoes(c, f, holds, &b.tally)
+			if !goes {
+				return err
+			}
+			c.Digest = new(f.Sum())
+			b.rows = append(b.rows, c)
+			row.Body = encoder.Append(row.Body[:0], f)
+			row.Tenant = w.reader.tenantOf(f.Values)
+			row.Fields = w.reader.fields(f.Values).Values
+			size, err = add(row)
+			return err
+		})
+		return err
 	}
+	b.archive, err = w.Deleter.ArchiveRows(ctx, w.caller, w.settings.Name, fill)
+	b.archived = len(b.rows)
+	if b.archived > 0 {
+		b.archives = 1
+	}
+	return rest, err
 }
 
 // load shows visit the family of each candidate that is still there, until full, if it is set, says so. It reads as
 // many at a time as fit in memory, and returns the candidates that it did not come to.
-func (w *worker) load(ctx context.Context, waiting []*candidate, whole bool, t *tally, full func() bool, visit func(*candidate, *rows.Family) error) ([]*candidate, error) {
+func (w *worker) load(
+	ctx context.Context, waiting []*candidate, whole bool, t *tally, full func() bool, visit func(*candidate, *rows.Family) error,
+) ([]*candidate, error) {
 	for size := w.table.PartSize(); len(waiting) > 0 && (full == nil || !full()); {
 		part := waiting[:min(size, len(waiting))]
 		families, err := w.table.Load(ctx, keysOf(part), whole)

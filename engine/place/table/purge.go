@@ -126,7 +126,7 @@ func (t *purging) account(ctx context.Context, selector retention.Selector) (err
 	}
 	a.Held, a.Failed, a.Unsearched = last.held, last.failed+last.busy+last.referenced, last.keyless
 	note(last.failed, last.cause)
-	note(last.busy, "another client had them locked, or was changing them")
+	note(last.busy, busyCause)
 	note(last.referenced, "other rows still name them")
 	note(last.keyless, "their key is NULL")
 	owed, err := t.owedFiles(t.settings.Name)
@@ -150,7 +150,8 @@ func (t *purging) account(ctx context.Context, selector retention.Selector) (err
 }
 
 func (p *pass) picksOwed(selector retention.Selector, tenant string, fields event.Fields) bool {
-	picked, _ := selector.Matches(retention.PlainSubject(0, p.settings.Name, tenant, fields.Get), p.settings.forms(p.zone)) // its fields are at hand
+	subject := retention.PlainSubject(0, p.settings.Name, tenant, fields.Get)
+	picked, _ := selector.Matches(subject, p.settings.forms(p.zone)) // only reading a subject's fields can fail
 	return picked
 }
 

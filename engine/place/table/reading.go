@@ -116,7 +116,8 @@ func (r *reader) fields(values database.Row) (fields event.Fields) {
 	texts := make([]string, len(r.Fields))
 	fields.Values = make([]event.Field, 0, len(r.Fields))
 	for i, f := range r.Fields {
-		if texts[i] = r.value(values, i); texts[i] != "" {
+		texts[i] = r.value(values, i)
+		if texts[i] != "" {
 			fields.Values = append(fields.Values, event.Field{Name: f.Name, Values: texts[i : i+1 : i+1]})
 		}
 	}

@@ -83,7 +83,8 @@ func read(v config.Value) (tables []*Settings) {
 func readName(v config.Value, taken config.Names) string {
 	name := v.Required("sessions").Name(taken)
 	_, err := os.Lstat(filepath.Join(v.Project().Dir, "channels", name))
-	isFolder := slices.ContainsFunc(slices.Concat(v.Project().Folders, v.Project().RemoteFolders), func(f config.Folder) bool { return f.Name == name })
+	folders := slices.Concat(v.Project().Folders, v.Project().RemoteFolders)
+	isFolder := slices.ContainsFunc(folders, func(f config.Folder) bool { return f.Name == name })
 	if name != "" && (err == nil || isFolder) {
 		v.Fail("rename one of the two", "is %q, which is also the name of a channel or a folder", name)
 	}

@@ -49,7 +49,8 @@ func (t *Tables) Survey(ctx context.Context, p *project.Settings, s *Settings, t
 	case tenant != "":
 		pass.choice = pass.within(s, tenant)
 	default:
-		if survey.Rows, err = pass.countRows(ctx); err != nil || s.Rule.Field == "" {
+		survey.Rows, err = pass.countRows(ctx)
+		if err != nil || s.Rule.Field == "" {
 			return survey, err
 		}
 		if survey.Oldest, err = pass.earliest(ctx); err != nil {
@@ -208,7 +209,8 @@ func (s *Settings) try(ctx context.Context) (warnings []string, err error) {
 	if s.Files != nil {
 		searched = append(searched, len(s.Fields))
 	}
-	if warnings, err = table.Warnings(ctx, searched); err != nil || s.Rule.Field == "" {
+	warnings, err = table.Warnings(ctx, searched)
+	if err != nil || s.Rule.Field == "" {
 		return warnings, err
 	}
 	heads, _, err := table.Scan(ctx, nil, nil, 100)

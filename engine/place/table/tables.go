@@ -2,7 +2,6 @@ package table
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -124,19 +123,6 @@ func (t *Tables) Expire(ctx context.Context, sweep *place.Sweep) error {
 		}
 	}
 	return ctx.Err()
-}
-
-// problem returns the error that stopped a pass, or else one for what it had to leave.
-func (t *tally) problem(err error) error {
-	switch {
-	case err != nil:
-		return err
-	case t.failed > 0:
-		return fmt.Errorf("%d of its rows could not be deleted: %s", t.failed, t.cause)
-	case t.fileFault != nil:
-		return fmt.Errorf("files of deleted rows are still to be removed: %w", t.fileFault)
-	}
-	return nil
 }
 
 // Knows reports whether a selector names a table as its channel, and whether some table has all that it asks for.

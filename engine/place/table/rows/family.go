@@ -117,7 +117,8 @@ func (t *Table) load(ctx context.Context, keys []database.Row, whole, lock bool)
 			}
 		}
 		if i == 0 {
-			if keys = presentKeys(families); len(keys) == 0 {
+			keys = presentKeys(families)
+			if len(keys) == 0 {
 				return families, nil
 			}
 		}

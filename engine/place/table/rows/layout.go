@@ -87,7 +87,8 @@ func readLayout(ctx context.Context, db database.Querier, spec Spec) (*layout, e
 func places(t *catalog.Table, names []string) ([]int, error) {
 	found := make([]int, len(names))
 	for i, name := range names {
-		if found[i] = t.Column(name); found[i] < 0 {
+		found[i] = t.Column(name)
+		if found[i] < 0 {
 			return nil, fmt.Errorf("%s has no column %s: mend the settings to match the schema", t.Name, name)
 		}
 	}
