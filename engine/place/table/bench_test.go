@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
+	"runtime"
 	"runtime/metrics"
 	"slices"
 	"testing"
@@ -56,6 +57,9 @@ func timed(b *testing.B, r *rig, work func()) {
 
 // sweepWatchingMemory also reports the most live heap.
 func sweepWatchingMemory(b *testing.B, r *rig) {
+	b.StopTimer()
+	runtime.GC() // the last count of live bytes is from the engine's start, which reserves many
+	b.StartTimer()
 	ctx, stop := context.WithCancel(b.Context())
 	most := make(chan uint64)
 	go func() {
