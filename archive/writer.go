@@ -124,7 +124,8 @@ func (w *Writer) TryAdd(row Row) error {
 
 // AddLine appends one JSON object as it is, without its line end.
 func (w *Writer) AddLine(line []byte) error {
-	if !bytes.HasPrefix(line, []byte("{")) || bytes.HasPrefix(line, []byte(trailerPrefix)) || bytes.IndexByte(line, '\n') >= 0 {
+	oneObject := bytes.HasPrefix(line, []byte("{")) && bytes.IndexByte(line, '\n') < 0
+	if !oneObject || bytes.HasPrefix(line, []byte(trailerPrefix)) {
 		return w.fail(errors.New(`an archive's line must be a JSON object on one line whose first key is not "count"`))
 	}
 	if int64(len(line)) >= maxLine {

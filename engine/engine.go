@@ -83,7 +83,7 @@ func Open(ctx context.Context, dir string, options Options) (*Engine, error) {
 	return open(ctx, p, options.withDefaults(), nil)
 }
 
-// open opens a project's store. On a cluster it stands by, given a way to; without one it gives way to an active node.
+// open opens a project's store. If another node of a cluster is active, it stands by or, with standby nil, fails.
 func open(ctx context.Context, p *project.Settings, options Options, standby *RunOptions) (*Engine, error) {
 	log, err := eventlog.Open(p.LogOptions(options.Log, options.Now))
 	if err != nil {
@@ -134,7 +134,8 @@ func (e *Engine) begin(ctx context.Context) error {
 		return err
 	}
 	if e.log.TornTail != "" {
-		e.alarms.Raise(alarm.TornTail, "", "the log ended in a write that was never finished or acknowledged; it was moved to "+e.log.TornTail)
+		e.alarms.Raise(alarm.TornTail, "",
+			"the log ended in a write that was never finished or acknowledged; it was moved to "+e.log.TornTail)
 	}
 	if err := e.Service.Upgrade(ctx); err != nil {
 		return err
@@ -167,7 +168,8 @@ func (e *Engine) Handler() *admin.Handler { return admin.NewHandler(e.Service, e
 func (e *Engine) adminOptions() admin.Options {
 	p := e.settings.Current()
 	return admin.Options{
-		Access: p.Admin, Console: console.Handler(), MaxMessage: p.Limits.MaxMessage, Version: e.options.Version, Log: e.options.Log,
+		Access: p.Admin, Console: console.Handler(), MaxMessage: p.Limits.MaxMessage, Version: e.options.Version,
+		Log: e.options.Log,
 	}
 }
 

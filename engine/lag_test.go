@@ -119,8 +119,8 @@ func TestCompactionReadsASharedBlobOnce(t *testing.T) {
 	s.must(s.e.store.Applied())
 	row, err := s.e.store.Row(id)
 	s.must(err)
-	if row.Born != s.e.log.Landed() || row.Deliveries[19].Parts != row.Parts {
-		t.Errorf("born in %d, with blobs %v and %v", row.Born, row.Parts, row.Deliveries[19].Parts)
+	if row.BaseSeq != s.e.log.Landed() || row.Deliveries[19].Parts != row.Parts {
+		t.Errorf("born in %d, with blobs %v and %v", row.BaseSeq, row.Parts, row.Deliveries[19].Parts)
 	}
 }
 

@@ -29,7 +29,8 @@ func Validate(dir string) (*config.Project, error) {
 	if err := rest.Ready(); err != nil {
 		return nil, err
 	}
-	all, lookups := slices.Clone(p.Hooks), new(lookup.Service)
+	all := slices.Clone(p.Hooks)
+	lookups := new(lookup.Service)
 	for _, c := range p.Channels {
 		if _, err := pipeline.Load(p.Project, c, lookups); err != nil {
 			return nil, err

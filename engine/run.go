@@ -120,7 +120,8 @@ func (e *Engine) prepareRun() error {
 		return err
 	}
 	for _, c := range p.Channels {
-		e.options.Log.Info("rule", "channel", c.Name, "retention", c.Retention.String(), "setIn", c.Origins.Retention, "storage", string(c.Storage))
+		e.options.Log.Info("rule", "channel", c.Name, "retention", c.Retention.String(), "setIn", c.Origins.Retention,
+			"storage", string(c.Storage))
 	}
 	return nil
 }
@@ -135,7 +136,7 @@ func (e *Engine) listen(api *admin.Handler, withPort bool) (*admin.Server, error
 	return admin.Listen(api, admin.SocketPath(p.Dir), p.Admin.Listen)
 }
 
-// watchLoop does the small things that must not wait for a sweep.
+// watchLoop watches the clock, certificates and archive marker, retries channels and audits drops, between sweeps.
 func (e *Engine) watchLoop(ctx context.Context) {
 	for tick := 1; wait.Sleep(ctx, time.Second); tick++ {
 		_, err := e.deleter.WatchClock()

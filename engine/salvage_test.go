@@ -93,8 +93,8 @@ func TestSalvageSavesAllThatIsWhole(t *testing.T) {
 				}
 			}
 			state := s.e.store.State()
-			if len(state.Holds) != 1 || state.Doubt.Remaining > 0 != test.doubts || s.lastEntry(audit.Salvage).Outcome != audit.OK {
-				t.Errorf("holds %v, doubt %v", state.Holds, state.Doubt)
+			if len(state.Holds) != 1 || state.Suspension.Remaining > 0 != test.doubts || s.lastEntry(audit.Salvage).Outcome != audit.OK {
+				t.Errorf("holds %v, doubt %v", state.Holds, state.Suspension)
 			}
 			if id := s.send("kept", specimenMessage("east", "M10", 0))[0]; id <= 9 {
 				t.Errorf("id %d is given twice", id)

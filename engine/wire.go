@@ -82,11 +82,13 @@ func (e *Engine) wire() {
 		Log: log, Store: store, Settings: settings, Auditor: auditor, Hooks: e.hooks, Alarms: alarms, Logger: logger,
 	}
 	channels.Deliverer = &deliver.Deliverer{
-		Log: log, Store: store, Settings: settings, Auditor: auditor, Finder: finder, Deleter: deleter, Hooks: e.hooks,
-		Alarms: alarms, Logger: logger, DryRun: channels.DryRun, Outbox: channels.Outbox, Receive: channels.TakeOver, Lookups: lookups,
+		Log: log, Store: store, Settings: settings, Auditor: auditor, Finder: finder, Deleter: deleter,
+		Hooks: e.hooks, Alarms: alarms, Logger: logger, DryRun: channels.DryRun, Outbox: channels.Outbox,
+		Receive: channels.TakeOver, Lookups: lookups,
 	}
 	channels.Receiver = &receive.Receiver{
-		Log: log, Store: store, Settings: settings, Auditor: auditor, Deleter: deleter, Hooks: e.hooks, Logger: logger, Now: now,
+		Log: log, Store: store, Settings: settings, Auditor: auditor, Deleter: deleter, Hooks: e.hooks,
+		Logger: logger, Now: now,
 	}
 	deleter.Deleted = channels.NoteDeleted
 
@@ -109,8 +111,9 @@ func (e *Engine) wire() {
 	}
 	listed.ResumePurges = e.erasers.ResumePurges
 	sweeper := &sweep.Sweeper{
-		Log: log, Store: store, Settings: settings, Auditor: auditor, Alarms: alarms, Deleter: deleter, Archive: archives,
-		Logger: logger, Now: now, Places: places, ResumePurges: purger.Resume, Compact: maintainer.CompactSoon, DryRun: channels.DryRun,
+		Log: log, Store: store, Settings: settings, Auditor: auditor, Alarms: alarms, Deleter: deleter,
+		Archive: archives, Logger: logger, Now: now, Places: places, ResumePurges: purger.Resume,
+		Compact: maintainer.CompactSoon, DryRun: channels.DryRun,
 	}
 
 	reporter := e.newReporter()
@@ -125,16 +128,22 @@ func (e *Engine) wire() {
 	e.Service = admin.Service{
 		Reporter: reporter, Maintainer: maintainer, Sweeper: sweeper, Purger: purger, Inventory: listed,
 		Exporter: &export.Exporter{
-			Log: log, Store: store, Settings: settings, Auditor: auditor, Finder: finder, Deleter: deleter, Now: now, Places: places,
+			Log: log, Store: store, Settings: settings, Auditor: auditor, Finder: finder, Deleter: deleter, Now: now,
+			Places: places,
 		},
 		Keeper: &records.Keeper{
-			Log: log, Store: store, Settings: settings, Auditor: auditor, Finder: finder, Deleter: deleter, Channels: channels,
+			Log: log, Store: store, Settings: settings, Auditor: auditor, Finder: finder, Deleter: deleter,
+			Channels: channels,
 		},
-		Reader: &query.Reader{Store: store, Settings: settings, Auditor: auditor, Finder: finder, Archive: archives, Lookups: lookups, Now: now},
+		Reader: &query.Reader{
+			Store: store, Settings: settings, Auditor: auditor, Finder: finder, Archive: archives, Lookups: lookups,
+			Now: now,
+		},
 
 		Set: channels, Deliverer: channels.Deliverer, Auditor: auditor,
 		Holder: &deletion.Holder{
-			Deleter: deleter, Finder: finder, CountArchived: archives.Count, CountRows: e.tables.Count, TellErasers: e.erasers.Tell,
+			Deleter: deleter, Finder: finder, CountArchived: archives.Count, CountRows: e.tables.Count,
+			TellErasers: e.erasers.Tell,
 		},
 	}
 }
@@ -150,12 +159,14 @@ func (e *Engine) answersElsewhere(s retention.Selector) (isTable, answers bool) 
 func (e *Engine) newReporter() *status.Reporter {
 	started := func() time.Time { return *cmp.Or(e.started.Load(), new(time.Time)) }
 	return &status.Reporter{
-		Log: e.log, Store: e.store, Settings: e.settings, Alarms: e.alarms, Now: e.options.Now, Version: e.options.Version, Started: started,
+		Log: e.log, Store: e.store, Settings: e.settings, Alarms: e.alarms, Now: e.options.Now,
+		Version: e.options.Version, Started: started,
 	}
 }
 
 func (e *Engine) newNotifier() *notify.Notifier {
 	return &notify.Notifier{
-		Log: e.log, Store: e.store, Settings: e.settings, Alarms: e.alarms, Logger: e.options.Log, Derived: e.Service.DerivedAlarms,
+		Log: e.log, Store: e.store, Settings: e.settings, Alarms: e.alarms, Logger: e.options.Log,
+		Derived: e.Service.DerivedAlarms,
 	}
 }

@@ -59,7 +59,9 @@ const ToTheEnd = ^uint64(0)
 // CheckCommits reads EVENTS up to a record. It gives each whole commit to each,
 // and every fault in the frames and in the chain to report. It returns the
 // first and the last whole record.
-func (l *Log) CheckCommits(through uint64, report func(error), each func(*event.Commit) error) (first, last uint64, err error) {
+func (l *Log) CheckCommits(
+	through uint64, report func(error), each func(*event.Commit) error,
+) (first, last uint64, err error) {
 	if damage := l.backend.Fault(); damage != nil {
 		report(damage)
 	}

@@ -73,16 +73,16 @@ type Log struct {
 	// blockEnd is the cut that EndBlock last made possible on a cluster.
 	blockEnd atomic.Uint64
 
-	mu       sync.Mutex
-	room     sync.Cond // signalled when the writer takes the open batch
-	head     Head
-	open     *batch
-	busy     bool  // a batch is being written
-	quieting int   // callers of CommitAlone that wait for the log to be still
-	stopped  error // why commits are refused
-	failure  error // of the last write
-	wake     chan struct{}
-	done     chan struct{}
+	mu           sync.Mutex
+	room         sync.Cond // signalled when the writer takes the open batch
+	head         Head
+	open         *batch
+	busy         bool  // a batch is being written
+	waitingAlone int   // callers of CommitAlone that wait for the log to be still
+	stopped      error // why commits are refused
+	failure      error // of the last write
+	wake         chan struct{}
+	done         chan struct{}
 
 	closing  sync.Once
 	closeErr error

@@ -86,7 +86,8 @@ func (a *assembler) add(at event.Position, record []byte) (*event.Commit, error)
 func (l *Log) Replay(after event.Position, each func(*event.Commit) error) (end event.Position, err error) {
 	var parts assembler
 	err = l.backend.Scan(backend.Events, after.Seq, func(seq uint64, record []byte) error {
-		at, before := event.Position{Seq: seq, Hash: sha256.Sum256(record)}, end
+		before := end
+		at := event.Position{Seq: seq, Hash: sha256.Sum256(record)}
 		end = at
 		switch {
 		case before.Seq == 0 && after.Seq == seq && at == after:

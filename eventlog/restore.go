@@ -44,7 +44,9 @@ func Restore(ctx context.Context, options Options, backup io.Reader) (*Restorati
 	// The store is staged inside the data folder, which may be a mount point.
 	r := &Restoration{options: options, folder: f, Staged: options}
 	r.Staged.Dir, r.Staged.Cluster = f.path(embedded.RestoringDir), nil
-	if names, err := r.contents(); err != nil || len(names) > 0 && !slices.Contains(names, embedded.RestoringDir) {
+	names, err := r.contents()
+	occupied := len(names) > 0 && !slices.Contains(names, embedded.RestoringDir)
+	if err != nil || occupied {
 		f.unlock()
 		return nil, errors.Join(ErrNotEmpty, err)
 	}

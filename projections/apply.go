@@ -156,7 +156,7 @@ func (a *applier) applyRow(e event.Event) bool {
 }
 
 func (a *applier) insert(m *event.Message) {
-	r := &Row{Message: *m, Born: a.commit.Seq}
+	r := &Row{Message: *m, BaseSeq: a.commit.Seq}
 	r.Deliveries = slices.Clone(r.Deliveries) // whoever committed them may still be reading them
 	a.locateBlobs(r)
 	a.enqueue(r.Deliveries)
@@ -297,7 +297,8 @@ func (a *applier) set(id uint64, old, now *Row) {
 	} else {
 		a.open.rows[id] = &change{old, now}
 		if old != nil && id/32 != a.open.lastChanged/32 {
-			a.open.scattered, a.open.lastChanged = a.open.scattered+1, id
+			a.open.scattered++
+			a.open.lastChanged = id
 		}
 	}
 	if now == nil {
@@ -306,7 +307,7 @@ func (a *applier) set(id uint64, old, now *Row) {
 	link := func(tag keys.Tag) {
 		if old == nil || !old.has(tag) {
 			a.open.linked[tag] = append(a.open.linked[tag], id)
-			a.known.add(tag, id/tagSpan)
+			a.keyFilter.add(tag, id/tagSpan)
 		}
 	}
 	if now.Key != (keys.Tag{}) {
@@ -315,4 +316,28 @@ func (a *applier) set(id uint64, old, now *Row) {
 	for _, tag := range now.Links {
 		link(tag)
 	}
+}
+
+// transform puts what the scripts made in the place of a message's wait for them.
+func (a *applier) transform(r *Row, e *event.Transformed) {
+	r.Active = a.commit.At
+	r.Outcome, r.Code, r.Error = e.Outcome, e.Code, e.Error
+	r.Outputs, r.OutputParts = e.Outputs, e.OutputParts
+	r.Deliveries = slices.DeleteFunc(r.Deliveries, func(d event.Delivery) bool { return d.Destination == event.ScriptQueue })
+	r.Deliveries = append(r.Deliveries, e.Deliveries...)
+	a.enqueue(r.Deliveries)
+	a.setFields(r, e.Fields)
+}
+
+// answer keeps what a receiver said, unless the content has gone.
+func (a *applier) answer(r *Row, d *event.Delivery, e *event.Attempted) {
+	d.Child = e.Child
+	if r.Dropped != 0 {
+		return
+	}
+	// An attempt that got no answer must not show that of an earlier one. A second answer may come without one.
+	if !e.Revised || !e.Answer.IsZero() {
+		d.Answer = e.Answer
+	}
+	a.setFields(r, e.Fields)
 }

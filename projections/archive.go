@@ -51,14 +51,6 @@ func (s *Store) wholeForArchive(r *Row) (archive.Row, error) {
 	return row, err
 }
 
-// Time turns a stored time into a time.Time, and 0 into the zero time.
-func Time(ms int64) time.Time {
-	if ms == 0 {
-		return time.Time{}
-	}
-	return time.UnixMilli(ms).UTC()
-}
-
 // Whole returns all that is held of a message, decrypted.
 func (s *Store) Whole(r *Row) (archive.Row, error) {
 	secret, err := s.Secret(r)
@@ -74,8 +66,8 @@ func (s *Store) Whole(r *Row) (archive.Row, error) {
 		Received: Time(r.Received), LastActive: Time(r.LastActive()), Size: r.Size, Generation: r.Replays + 1,
 		Duplicate: r.DuplicateOf != 0, DuplicateOf: r.DuplicateOf, Unparsed: r.Unparsed,
 		ContentDropped: Time(r.Dropped), Superseded: Time(r.Superseded), Supersedes: r.Supersedes,
-		Hash: hex.EncodeToString(secret.Hash), IdempotencyKey: secret.Request, Tenant: secret.Tenant, Key: secret.Key, Hold: secret.Hold,
-		Fields: make(map[string][]string, len(fields.Values)), Meta: fields.Noted(),
+		Hash: hex.EncodeToString(secret.Hash), IdempotencyKey: secret.Request, Tenant: secret.Tenant, Key: secret.Key,
+		Hold: secret.Hold, Fields: make(map[string][]string, len(fields.Values)), Meta: fields.Noted(),
 	}
 	row.Outcome = r.Outcome.String()
 	row.Code = r.Code
@@ -121,8 +113,8 @@ func (s *Store) Whole(r *Row) (archive.Row, error) {
 func (c *Content) whole(d *event.Delivery) (whole archive.Delivery, err error) {
 	whole = archive.Delivery{
 		Destination: d.Destination, Generation: d.Replays + 1, N: d.N, Status: d.Status.String(),
-		Attempts: d.Attempts, LastAttempt: Time(d.LastAttempt), Replaced: d.Replaced, Code: d.Code, Awaited: d.Awaited, Child: d.Child,
-		Edited: d.Edited, Rejects: d.Rejects, For: d.For,
+		Attempts: d.Attempts, LastAttempt: Time(d.LastAttempt), Replaced: d.Replaced, Code: d.Code,
+		Awaited: d.Awaited, Child: d.Child, Edited: d.Edited, Rejects: d.Rejects, For: d.For,
 	}
 	if whole.Error, err = c.Error(d); err != nil || c.row.Dropped != 0 {
 		return whole, err

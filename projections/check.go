@@ -17,6 +17,7 @@ import (
 
 	"ebb/eventlog"
 	"ebb/eventlog/audit"
+	"ebb/eventlog/backend"
 	"ebb/eventlog/bulk"
 	"ebb/eventlog/event"
 )
@@ -47,13 +48,6 @@ type Findings struct {
 	StreamsDamaged bool
 }
 
-// Head returns where the log was after the last commit that is applied.
-func (s *Store) Head() eventlog.Head {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return eventlog.Head{Position: s.cursor.Position, NextID: s.state.NextID, NextSlot: s.state.NextSlot, Audit: s.cursor.Audit}
-}
-
 // checker holds a stored file against a replay of the log.
 type checker struct {
 	Findings
@@ -67,7 +61,6 @@ type checker struct {
 
 	verifier     *audit.Verifier
 	relayed      uint64 // the last entry in AUDIT
-	lastEntry    uint64 // in EVENTS
 	auditDamaged bool
 	logDamaged   bool
 	disagreeing  audit.Ranges
@@ -130,7 +123,9 @@ func (c *checker) stale(err error) error {
 	return nil
 }
 
-func (c *checker) run(ctx context.Context, openErr error, through, relayed uint64, each func(*event.Commit)) (_ Findings, err error) {
+func (c *checker) run(
+	ctx context.Context, openErr error, through, relayed uint64, each func(*event.Commit),
+) (_ Findings, err error) {
 	defer func() { c.stored.close(); c.replayed.close() }()
 	defer bulk.Headroom(replayHeadroom)()
 	if err := c.stale(openErr); err != nil {
@@ -211,12 +206,13 @@ func (c *checker) readEvents(ctx context.Context, through uint64, each func(*eve
 	first, last, err := c.readCommits(through, func(commit *event.Commit) error {
 		c.Commits++
 		each(commit)
-		if err := errors.Join(ctx.Err(), c.compareEntries(commit), c.replayed.take(commit)); err != nil || commit.End.Seq != cursor.Seq {
+		err := errors.Join(ctx.Err(), c.compareEntries(commit), c.replayed.take(commit))
+		if err != nil || commit.End.Seq != cursor.Seq {
 			return err
 		}
 		met = true
 		if commit.End != cursor && !c.logDamaged {
-			c.logFault(&eventlog.DamageError{Path: "the log", Cause: fmt.Sprintf("record %d is not the one that the projections read", cursor.Seq)})
+			c.logFault(backend.DamagedLog("record %d is not the one that the projections read", cursor.Seq))
 		}
 		return c.compare()
 	})
@@ -224,7 +220,7 @@ func (c *checker) readEvents(ctx context.Context, through uint64, each func(*eve
 		return err
 	}
 	missing := func(from, to uint64) {
-		c.logFault(&eventlog.DamageError{Path: "the log", Cause: fmt.Sprintf("records %d to %d are missing", from, to)})
+		c.logFault(backend.DamagedLog("records %d to %d are missing", from, to))
 	}
 	if floor := max(c.replayed.state.Floor, 1); first > floor {
 		missing(floor, first-1)
@@ -275,16 +271,17 @@ func (c *checker) compareEntries(commit *event.Commit) error {
 		if !ok {
 			continue
 		}
-		if c.lastEntry = audit.LineID(audited.Line); c.lastEntry > c.relayed {
+		id := audit.LineID(audited.Line)
+		if id > c.relayed {
 			c.verifier.Add(audited.Line)
 			continue
 		}
-		lines, err := c.replayed.AuditLines(c.lastEntry-1, 1)
+		lines, err := c.replayed.AuditLines(id-1, 1)
 		if err != nil {
 			return err
 		}
-		if len(lines) == 1 && audit.LineID(lines[0]) == c.lastEntry && !bytes.Equal(lines[0], audited.Line) {
-			c.disagreeing.Add(c.lastEntry)
+		if len(lines) == 1 && audit.LineID(lines[0]) == id && !bytes.Equal(lines[0], audited.Line) {
+			c.disagreeing.Add(id)
 		}
 	}
 	return nil

@@ -137,7 +137,8 @@ func (c *checker) checkLeftovers(ctx context.Context, live keySet) error {
 		return err
 	}
 	var left audit.Ranges
-	extras, state := 0, &c.replayed.state
+	extras := 0
+	state := &c.replayed.state
 	for _, number := range files {
 		for key, err := range c.log.Keys.Survey(number) {
 			switch {

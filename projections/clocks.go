@@ -11,31 +11,30 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"ebb/eventlog/event"
 	"ebb/retention"
 )
 
-// reach is a clock index and the time before which its rows may be due.
-type reach struct {
+// clockRange is a clock index and the time before which its rows may be due.
+type clockRange struct {
 	class  class
 	before int64
 }
 
-var everySuperseded = reach{superseded, math.MaxInt64}
+var everySuperseded = clockRange{superseded, math.MaxInt64}
 
-// reaches lists the indexes that a step reads, in key order.
-func reaches(q retention.Query) (all []reach) {
+// clockRanges lists the indexes that a step reads, in key order.
+func clockRanges(q retention.Query) (all []clockRange) {
 	if horizon := q.Rule.Horizon(q.Step, q.Now); !horizon.IsZero() {
 		before := horizon.UnixMilli() + 1
 		switch {
 		case q.Step == retention.DeleteFailed:
-			all = []reach{{failed, before}}
+			all = []clockRange{{failed, before}}
 		case q.Step == retention.DeleteRow && q.Rule.Field != "":
-			return []reach{everySuperseded, {byField, before}}
+			return []clockRange{everySuperseded, {byField, before}}
 		case q.Step == retention.DeleteRow && !q.Rule.KeepsEmptied:
-			all = []reach{{doneWithContent, before}, {doneDropped, before}}
+			all = []clockRange{{doneWithContent, before}, {doneDropped, before}}
 		default:
-			all = []reach{{doneWithContent, before}}
+			all = []clockRange{{doneWithContent, before}}
 		}
 	}
 	if q.Step == retention.DeleteRow {
@@ -46,7 +45,7 @@ func reaches(q retention.Query) (all []reach) {
 
 // clockPage reads up to limit rows from clock indexes, after a key. It returns
 // the last key read, or nil if there is no more. A row that is gone, or that another index stands for, is nil.
-func (s *Store) clockPage(channel string, all []reach, after []byte, limit int) (rows []*Row, last []byte, err error) {
+func (s *Store) clockPage(channel string, all []clockRange, after []byte, limit int) (rows []*Row, last []byte, err error) {
 	var ids []uint64
 	var classes []class
 	err = s.view(func(tx *bolt.Tx) error {
@@ -80,7 +79,7 @@ func (s *Store) clockPage(channel string, all []reach, after []byte, limit int) 
 	return rows, last, err
 }
 
-func (s *Store) clockRows(channel string, all []reach) iter.Seq2[*Row, error] {
+func (s *Store) clockRows(channel string, all []clockRange) iter.Seq2[*Row, error] {
 	return func(yield func(*Row, error) bool) {
 		for after := []byte{}; after != nil; {
 			rows, last, err := s.clockPage(channel, all, after, 1024)
@@ -100,7 +99,7 @@ func (s *Store) clockRows(channel string, all []reach) iter.Seq2[*Row, error] {
 
 // DropsOwed yields a channel's rows whose drop after delivery a hold put off.
 func (s *Store) DropsOwed(channel string) iter.Seq2[*Row, error] {
-	return s.clockRows(channel, []reach{{dropOwed, math.MaxInt64}})
+	return s.clockRows(channel, []clockRange{{dropOwed, math.MaxInt64}})
 }
 
 // Forecast counts, for each of some rising times, the rows of a channel that a sweep at that time would delete.
@@ -114,9 +113,9 @@ func (v *Retention) Forecast(ctx context.Context, channel string, times []time.T
 		return nil, err
 	}
 	rule := v.rule(channel)
-	keyed := Look(v.Store, func(c *event.Checkpoint) bool { return c.Defined[channel].Key != "" })
+	keyed := v.Defined(channel).Key != ""
 	plainRule := len(rule.Tenants) == 0 && rule.Field == "" && rule.Hold == ""
-	oldVersions, _, err := v.clockPage(channel, []reach{everySuperseded}, nil, 1)
+	oldVersions, _, err := v.clockPage(channel, []clockRange{everySuperseded}, nil, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +143,7 @@ func (v *Retention) Forecast(ctx context.Context, channel string, times []time.T
 func (v *Retention) forecastRows(ctx context.Context, q retention.Query, holds *Holds, times []time.Time) ([]int64, error) {
 	counts := make([]int64, len(times))
 	q.Now = times[len(times)-1]
-	for row, err := range v.clockRows(q.Channel, reaches(q)) {
+	for row, err := range v.clockRows(q.Channel, clockRanges(q)) {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
@@ -166,12 +165,15 @@ func (v *Retention) forecastRows(ctx context.Context, q retention.Query, holds *
 }
 
 // countIndexed counts, for each time, the keys that a step would reach by then.
-func (s *Store) countIndexed(channel string, rule retention.Rule, step retention.Step, times []time.Time) (counts []int64, err error) {
+func (s *Store) countIndexed(
+	channel string, rule retention.Rule, step retention.Step, times []time.Time,
+) (counts []int64, err error) {
 	err = s.view(func(tx *bolt.Tx) error {
 		counts = make([]int64, len(times))
-		done, total := map[class][]byte{}, int64(0)
+		done := map[class][]byte{}
+		var total int64
 		for i, at := range times {
-			for _, r := range reaches(retention.Query{Rule: rule, Step: step, Now: at}) {
+			for _, r := range clockRanges(retention.Query{Rule: rule, Step: step, Now: at}) {
 				low := done[r.class]
 				if low == nil {
 					low = clockPrefix(nil, channel, r.class)

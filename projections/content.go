@@ -29,10 +29,7 @@ func (s *Store) unseal(r *Row, kind keys.Kind, pick func(*Row) event.Blob) ([]by
 		if err == nil {
 			return plain, nil
 		}
-		if err := s.Applied(); err != nil {
-			return nil, err
-		}
-		now, rowErr := s.Row(r.ID)
+		now, rowErr := s.AppliedRow(r.ID)
 		switch {
 		case rowErr != nil:
 			return nil, rowErr
@@ -59,7 +56,9 @@ func (s *Store) unsealBlob(r *Row, kind keys.Kind, blob event.Blob) ([]byte, err
 	return key.OpenInPlace(r.ID, sealed)
 }
 
-func unsealValue[T event.Secret | event.Fields](s *Store, r *Row, kind keys.Kind, pick func(*Row) event.Blob) (v T, err error) {
+func unsealValue[T event.Secret | event.Fields](
+	s *Store, r *Row, kind keys.Kind, pick func(*Row) event.Blob,
+) (v T, err error) {
 	plain, err := s.unseal(r, kind, pick)
 	if plain == nil {
 		return v, err
@@ -166,7 +165,7 @@ func (c *Content) Body() ([]byte, error) {
 
 // Output returns what one of the row's deliveries sends.
 func (c *Content) Output(d *event.Delivery) ([]byte, error) {
-	if d.Part == event.NoPart {
+	if !d.HasOutput() {
 		return nil, nil
 	}
 	return c.part(d.Part, func(r *Row) event.Blob {
@@ -190,10 +189,10 @@ func (c *Content) Outputs() (all [][]byte, err error) {
 			}
 			return cmp.Or(r.OutputParts, r.Parts)
 		})
-		all = append(all, output)
 		if err != nil {
 			return nil, err
 		}
+		all = append(all, output)
 	}
 	type source struct {
 		parts event.Blob
@@ -205,14 +204,15 @@ func (c *Content) Outputs() (all [][]byte, err error) {
 		from := source{d.Parts, d.Part}
 		first, seen := firstTo[from]
 		shared := seen && first != d.Destination
-		if shared || d.Replaced || d.Part == event.NoPart {
+		if shared || d.Replaced || !d.HasOutput() {
 			continue
 		}
 		output, err := c.Output(d)
-		firstTo[from], all = d.Destination, append(all, output)
 		if err != nil {
 			return nil, err
 		}
+		firstTo[from] = d.Destination
+		all = append(all, output)
 	}
 	return all, nil
 }
@@ -237,4 +237,37 @@ func (s *Store) Selector(sealed event.Sealed) (event.Selector, error) {
 		return event.Selector{}, err
 	}
 	return event.Unmarshal[event.Selector](plain)
+}
+
+// Meta returns what a destination's own transform left in ctx.meta for a delivery, or nil.
+func (c *Content) Meta(d *event.Delivery) ([]byte, error) {
+	if d.MetaPart == 0 {
+		return nil, nil
+	}
+	beside := *d
+	beside.Part = d.MetaPart
+	return c.Output(&beside)
+}
+
+// Answer returns the last answer to a delivery, or nil.
+func (c *Content) Answer(d *event.Delivery) (*event.Answer, error) {
+	plain, err := c.store.unseal(c.row, keys.Content, func(r *Row) event.Blob {
+		if now := r.Delivery(d.Destination, d.N); now != nil {
+			return now.Answer
+		}
+		return event.Blob{}
+	})
+	if plain == nil {
+		return nil, err
+	}
+	answer, err := event.DecodeAnswer(plain)
+	return &answer, err
+}
+
+// UnlessGone returns err, or nil if it says only that a message has gone.
+func UnlessGone(err error) error {
+	if errors.Is(err, ErrGone) {
+		return nil
+	}
+	return err
 }

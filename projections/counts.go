@@ -146,16 +146,16 @@ func (x *indexer) count(r *Row, sign int64) {
 	t.Rows += sign
 	t.Bytes += sign * r.bytes()
 	t.Size += sign * r.Size
-	t.Dropped = t.Dropped + when(r.Dropped != 0)
+	t.Dropped += when(r.Dropped != 0)
 	t.Unparsed += when(r.Unparsed)
 	t.Unreadable += when(r.Unreadable)
 	for i := range r.Deliveries {
 		d := &r.Deliveries[i]
 		t.DryRun += when(d.Status == event.DryRun && !d.Replaced)
-		if queued(d) {
+		if d.IsQueued() {
 			t.Queued[d.Destination] += sign
 		}
-		if d.Status == event.Failed && !d.Replaced {
+		if d.IsFailed() {
 			t.Failed[d.Destination] += sign
 		}
 	}
@@ -196,4 +196,16 @@ func (s *Store) Totals() (all map[string]Totals, err error) {
 		})
 	})
 	return all, err
+}
+
+// CountRows counts the rows of all channels.
+func (s *Store) CountRows() (rows int, err error) {
+	if err := s.Flushed(); err != nil {
+		return 0, err
+	}
+	totals, err := s.Totals()
+	for _, t := range totals {
+		rows += int(t.Rows)
+	}
+	return rows, err
 }

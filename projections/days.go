@@ -54,7 +54,7 @@ func (a *applier) countChange(old, now *event.Message) {
 		}
 		switch {
 		case before != nil && before.Status == d.Status:
-		case d.Part == event.NoPart && now.Outcome == event.Failed: // it only holds the failed message's place in a queue
+		case !d.HasOutput() && now.Outcome == event.Failed: // it only holds the failed message's place in a queue
 		case before != nil && before.Status == event.Delivered:
 			a.open.lists.day(now.Channel, d.Destination, before.LastAttempt).Delivered-- // its receiver took it back
 			fallthrough

@@ -32,7 +32,7 @@ func setOf(statuses ...event.Status) (set statusSet) {
 // HasFailure reports whether the message, or any of its current deliveries, has failed.
 func (r *Row) HasFailure() bool {
 	for i := range r.Deliveries {
-		if d := &r.Deliveries[i]; d.Status == event.Failed && !d.Replaced {
+		if d := &r.Deliveries[i]; d.IsFailed() {
 			return true
 		}
 	}

@@ -97,7 +97,8 @@ func (s *Store) erase(mayShrink bool) (err error) {
 	defer s.writer.Unlock()
 	rebuilt := from != s.db // meanwhile, and so with a list of its own
 	// A shrink that fails, for want of space, leaves the pages to be cleared in place.
-	if shrunk := mayShrink && s.mostlyFree() && s.shrink() == nil; !shrunk && len(serials) > 0 {
+	shrunk := mayShrink && s.mostlyFree() && s.shrink() == nil
+	if !shrunk && len(serials) > 0 {
 		if err := s.scrub(); err != nil {
 			return err
 		}
@@ -155,4 +156,40 @@ func (s *Store) shrink() (err error) {
 	}
 	crash.At("projection.shrunk")
 	return s.adopt(scratch)
+}
+
+// writeErasures notes keys to destroy in the transaction that drops their rows,
+// so that a stop cannot come between the two.
+func writeErasures(tx *bolt.Tx, b *batch) error {
+	if len(b.pendingErasure) == 0 {
+		return nil
+	}
+	pendingErasure := tx.Bucket(erasureBucket)
+	serial, err := pendingErasure.NextSequence()
+	if err != nil {
+		return err
+	}
+	return putValue(pendingErasure, idKey(serial), new(packErasures(b.pendingErasure)))
+}
+
+// packErasures stores each erasure as its slot, with Whole in the lowest bit.
+func packErasures(erasures []keys.Erasure) []uint64 {
+	packed := make([]uint64, len(erasures))
+	for i, e := range erasures {
+		packed[i] = e.Slot << 1
+		if e.Whole {
+			packed[i]++
+		}
+	}
+	return packed
+}
+
+func unpackErasures(stored []byte) ([]keys.Erasure, error) {
+	var packed []uint64
+	err := getValue(stored, &packed)
+	erasures := make([]keys.Erasure, len(packed))
+	for i, n := range packed {
+		erasures[i] = keys.Erasure{Slot: n >> 1, Whole: n&1 == 1}
+	}
+	return erasures, err
 }

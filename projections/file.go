@@ -1,9 +1,11 @@
 package projections
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"regexp"
 	"runtime"
@@ -153,7 +155,7 @@ func getValue[T any](data []byte, v *T) error {
 // read must start afresh each time. read must call nothing that takes mu.
 func (s *Store) view(read func(*bolt.Tx) error) error {
 	err := s.viewOnce(read)
-	if errors.Is(err, errDamaged) && s.heal(err) == nil {
+	if errors.Is(err, errDamaged) && s.rebuildDamaged(err) == nil {
 		err = s.viewOnce(read)
 	}
 	return err
@@ -206,4 +208,19 @@ func seekBelow(c *bolt.Cursor, key []byte) (k, v []byte) {
 		return c.Last()
 	}
 	return c.Prev()
+}
+
+// walk yields a bucket's keys from low up to, but not including, high, in either order.
+func walk(c *bolt.Cursor, low, high []byte, rising bool) iter.Seq2[[]byte, []byte] {
+	return func(yield func(k, v []byte) bool) {
+		if rising {
+			for k, v := c.Seek(low); k != nil && bytes.Compare(k, high) < 0 && yield(k, v); {
+				k, v = c.Next()
+			}
+			return
+		}
+		for k, v := seekBelow(c, high); k != nil && bytes.Compare(k, low) >= 0 && yield(k, v); {
+			k, v = c.Prev()
+		}
+	}
 }

@@ -10,7 +10,6 @@ import (
 
 	"ebb/eventlog/crash"
 	"ebb/eventlog/event"
-	"ebb/eventlog/keys"
 	"ebb/eventlog/wait"
 )
 
@@ -38,7 +37,7 @@ func (s *Store) flushLoop() {
 		pause.Reset(min(max(restFactor*time.Since(began), minRest), maxRest))
 		urgent := s.urgent
 		if errors.Is(err, errDamaged) {
-			go func() { _ = s.heal(err) }()
+			go func() { _ = s.rebuildDamaged(err) }()
 		}
 		if err != nil {
 			pause.Reset(time.Second)
@@ -75,7 +74,7 @@ func (s *Store) flush() error {
 		s.flushing, s.open = s.open, newBatch(len(s.open.rows))
 		s.cursor.NextID = s.state.NextID
 		s.cursor.NextSlot = s.state.NextSlot
-		s.snapshot = (snapshot{cursor: s.cursor})
+		s.snapshot = snapshot{cursor: s.cursor}
 		if s.flushing.stateChanged {
 			state := cloneState(&s.state)
 			s.snapshot.state = &state
@@ -97,7 +96,8 @@ func (s *Store) flush() error {
 		return err
 	}
 	s.recent.clear()
-	s.flushing, s.flushed = nil, snap.cursor.Position.Seq
+	s.flushing = nil
+	s.flushed = snap.cursor.Position.Seq
 	if len(b.pendingErasure) > 0 {
 		wait.Signal(s.erasureDue)
 	}
@@ -111,12 +111,6 @@ func (s *Store) flush() error {
 		}
 	}
 	return nil
-}
-
-// touched reports whether a change to the totals involved a destination's queue, or with "" any row.
-func (t *Totals) touched(destination string) bool {
-	_, ok := t.Queued[destination]
-	return ok || destination == ""
 }
 
 func (s *Store) write(b *batch, snap snapshot) (x *indexer, err error) {
@@ -161,61 +155,3 @@ func (s *Store) write(b *batch, snap snapshot) (x *indexer, err error) {
 		return putValue(meta, cursorKey, &snap.cursor)
 	})
 }
-
-// writeErasures notes keys to destroy in the transaction that drops their rows,
-// so that a stop cannot come between the two.
-func writeErasures(tx *bolt.Tx, b *batch) error {
-	if len(b.pendingErasure) == 0 {
-		return nil
-	}
-	pendingErasure := tx.Bucket(erasureBucket)
-	serial, err := pendingErasure.NextSequence()
-	if err != nil {
-		return err
-	}
-	return putValue(pendingErasure, idKey(serial), new(packErasures(b.pendingErasure)))
-}
-
-// packErasures stores each erasure as its slot, with Whole in the lowest bit.
-func packErasures(erasures []keys.Erasure) []uint64 {
-	packed := make([]uint64, len(erasures))
-	for i, e := range erasures {
-		packed[i] = e.Slot << 1
-		if e.Whole {
-			packed[i]++
-		}
-	}
-	return packed
-}
-
-func unpackErasures(stored []byte) ([]keys.Erasure, error) {
-	var packed []uint64
-	err := getValue(stored, &packed)
-	erasures := make([]keys.Erasure, len(packed))
-	for i, n := range packed {
-		erasures[i] = keys.Erasure{Slot: n >> 1, Whole: n&1 == 1}
-	}
-	return erasures, err
-}
-
-// topic is what a watcher waits for: a channel's rows, one of its queues, or audit entries.
-type topic struct{ channel, destination string }
-
-var auditTopic = topic{}
-
-// Watch returns a channel that is signalled when a flush changes a channel's
-// queue for a destination, or with destination "" any of its rows.
-func (s *Store) Watch(channel, destination string) (changed <-chan struct{}, stop func()) {
-	t, c := topic{channel, destination}, make(chan struct{}, 1)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.watchers[t] = append(s.watchers[t], c)
-	return c, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.watchers[t] = slices.DeleteFunc(s.watchers[t], func(other chan struct{}) bool { return other == c })
-	}
-}
-
-// WatchAudit is Watch for new audit entries.
-func (s *Store) WatchAudit() (changed <-chan struct{}, stop func()) { return s.Watch("", "") }

@@ -135,7 +135,8 @@ func (h *Holds) Matching(s Subject) (ids []uint64, err error) {
 		tenants = append(tenants, s.Links[i])
 	}
 	var fields event.Fields
-	if s.Fields != nil && (len(h.byTerm) > 0 || slices.ContainsFunc(candidates, func(c *hold) bool { return len(c.Where) > 0 })) {
+	namesField := func(c *hold) bool { return len(c.Where) > 0 }
+	if s.Fields != nil && (h.SelectByValue() || slices.ContainsFunc(candidates, namesField)) {
 		if fields, err = s.Fields(); err != nil {
 			return nil, err
 		}
@@ -198,7 +199,7 @@ func (h *Holds) own(r *Row) ([]uint64, error) {
 	if h.None() {
 		return nil, nil
 	}
-	ids, err := h.Matching(Subject{ID: r.ID, Channel: r.Channel, Tenant: r.Tenant, Ancestors: r.Ancestors, Links: r.Links, Untyped: r.Dropped != 0, Fields: func() (event.Fields, error) {
+	readFields := func() (event.Fields, error) {
 		if r.Dropped == 0 {
 			if fields, err := h.store.Fields(r); !errors.Is(err, ErrGone) {
 				return fields, err
@@ -209,7 +210,11 @@ func (h *Holds) own(r *Row) ([]uint64, error) {
 			err = nil
 		}
 		return h.store.LastingFields(r.Channel, secret), err
-	}})
+	}
+	ids, err := h.Matching(Subject{
+		ID: r.ID, Channel: r.Channel, Tenant: r.Tenant, Ancestors: r.Ancestors, Links: r.Links,
+		Untyped: r.Dropped != 0, Fields: readFields,
+	})
 	for _, id := range r.Pins {
 		if h.all[id] != nil && !slices.Contains(ids, id) {
 			ids = append(ids, id)
@@ -220,11 +225,19 @@ func (h *Holds) own(r *Row) ([]uint64, error) {
 
 // LastingFields returns the fields that a message still has once its content is dropped: its key and its tenant.
 func (s *Store) LastingFields(channel string, secret event.Secret) (fields event.Fields) {
-	d := Look(s, func(c *event.Checkpoint) event.Defined { return c.Defined[channel] })
+	d := s.Defined(channel)
 	for _, t := range [...]event.Term{{Field: d.Key, Value: secret.Key}, {Field: d.Tenant, Value: secret.Tenant}} {
 		if t.Field != "" && t.Value != "" {
 			fields.Values = append(fields.Values, event.Field{Name: t.Field, Values: []string{t.Value}})
 		}
 	}
 	return fields
+}
+
+// CurrentHolds returns the holds, with every one that has been placed.
+func (s *Store) CurrentHolds() (*Holds, error) {
+	if err := s.Applied(); err != nil {
+		return nil, err
+	}
+	return s.Holds()
 }

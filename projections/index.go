@@ -42,14 +42,13 @@ func appendTime(dst []byte, at int64) []byte {
 }
 
 func queuePrefix(dst []byte, channel, destination string) []byte {
-	return append(append(append(append(dst, channel...), 0), destination...), 0)
+	dst = append(append(dst, channel...), 0)
+	return append(append(dst, destination...), 0)
 }
 
 func tagPrefix(dst []byte, span uint64, tag keys.Tag) []byte {
 	return append(binary.BigEndian.AppendUint64(dst, span), tag[:]...)
 }
-
-func queued(d *event.Delivery) bool { return !d.Replaced && (d.Status == event.Pending || d.Blocking) }
 
 // edits is the changes to one index in one flush.
 type edits struct {
@@ -165,7 +164,7 @@ func (x *indexer) addClocks(r *Row, sign int) {
 
 func (x *indexer) addQueues(r *Row, sign int) {
 	for i := range r.Deliveries {
-		if d := &r.Deliveries[i]; queued(d) {
+		if d := &r.Deliveries[i]; d.IsQueued() {
 			x.queues.add(Place{d.Order, r.ID, d.N}.append(queuePrefix(x.queues.arena, r.Channel, d.Destination)), sign)
 		}
 	}

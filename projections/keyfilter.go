@@ -62,7 +62,7 @@ func (f *keyFilter) ranges(tag keys.Tag) (found []idRange) {
 func (s *Store) ExpectLookups(n int) error {
 	s.mu.Lock()
 	s.lookups += n
-	worth := (s.known.words == nil || s.known.room < 0) && s.lookups > 1024
+	worth := (s.keyFilter.words == nil || s.keyFilter.room < 0) && s.lookups > 1024
 	s.mu.Unlock()
 	if !worth {
 		return nil
@@ -101,6 +101,6 @@ func (s *Store) ExpectLookups(n int) error {
 		}
 	}
 	filter.room = 2 * len(filter.words)
-	s.known = filter
+	s.keyFilter = filter
 	return nil
 }

@@ -2,16 +2,13 @@ package projections
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	bolt "go.etcd.io/bbolt"
 
-	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
 )
 
@@ -188,31 +185,6 @@ func (s *Store) Receipt(id uint64) ([]byte, error) {
 // KeptEntries returns the audit entries that outlived the audit period, oldest first.
 func (s *Store) KeptEntries() ([]event.EntryKept, error) {
 	return currentList[event.EntryKept](s, string(keptList))
-}
-
-// EntriesKept is Entries for those that outlived the audit period.
-func (s *Store) EntriesKept(f EntryFilter, limit int) (entries []audit.Entry, err error) {
-	kept, err := s.KeptEntries()
-	for _, k := range slices.Backward(kept) {
-		e, err := audit.Parse(k.Line)
-		if err != nil {
-			return nil, err
-		}
-		if len(entries) < limit && f.matches(&e) {
-			entries = append(entries, e)
-		}
-	}
-	return entries, err
-}
-
-func (f *EntryFilter) matches(e *audit.Entry) bool {
-	lacks := func(choice string) bool {
-		return !slices.ContainsFunc(strings.Split(choice, "|"), func(tag string) bool { return slices.Contains(e.Detail.Tags(), tag) })
-	}
-	times := Filter{Since: f.Since, Until: f.Until}
-	at := e.At.UnixMilli()
-	named := cmp.Or(f.Action, string(e.Action)) == string(e.Action) && cmp.Or(f.Actor, e.Actor) == e.Actor && cmp.Or(f.Channel, e.Channel) == e.Channel
-	return named && times.during(at, at) && (f.Before == 0 || e.ID < f.Before) && names(e, f.Message) && !slices.ContainsFunc(f.Tags, lacks)
 }
 
 // Checkpoint returns the state with its lists: all that a log must hold before its start can be cut off.

@@ -6,7 +6,6 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"ebb/eventlog/event"
 	"ebb/eventlog/keys"
 )
 
@@ -19,7 +18,7 @@ func (s *Store) Linked(tag keys.Tag) iter.Seq2[*Row, error] {
 		if s.flushing != nil {
 			ids = append(ids, s.flushing.linked[tag]...)
 		}
-		ranges := s.known.ranges(tag)
+		ranges := s.keyFilter.ranges(tag)
 		s.mu.Unlock()
 		slices.Sort(ids)
 		slices.Reverse(ids)
@@ -65,21 +64,11 @@ func (s *Store) Linked(tag keys.Tag) iter.Seq2[*Row, error] {
 	}
 }
 
-// Current returns the version of a record that is not superseded, or nil.
-func (s *Store) Current(key keys.Tag) (*Row, error) {
-	for r, err := range s.Linked(key) {
-		if err != nil || r.Superseded == 0 {
-			return r, err
-		}
-	}
-	return nil, nil
-}
-
 // RecordID tells apart the records of two tenants that have one key.
 type RecordID struct{ Key, Tenant keys.Tag }
 
-// CurrentOf is Current as one tenant meets it. That is the tenant's own record
-// or else, unless each tenant of the channel has its own keys, whoever's has the key.
+// CurrentOf returns the version of a record that is not superseded, or nil. That is the tenant's own record
+// or else, unless each tenant of the channel has its own keys, that of any tenant.
 func (s *Store) CurrentOf(channel string, key, tenant keys.Tag) (*Row, error) {
 	var others *Row
 	for r, err := range s.Linked(key) {
@@ -93,7 +82,7 @@ func (s *Store) CurrentOf(channel string, key, tenant keys.Tag) (*Row, error) {
 			others = r
 		}
 	}
-	if others == nil || Look(s, func(c *event.Checkpoint) bool { return c.Defined[channel].KeyPerTenant }) {
+	if others == nil || s.Defined(channel).KeyPerTenant {
 		return nil, nil
 	}
 	return others, nil

@@ -136,11 +136,11 @@ func TestKeysAreFoundWithAndWithoutTheFilter(t *testing.T) {
 			if r.id%7 != 0 {
 				continue
 			}
-			if found, err := q.Current(q.Tags.Key(r.channel, fmt.Sprint(r.id))); err != nil || found == nil || found.ID != r.id {
+			if found, err := q.CurrentOf("", q.Tags.Key(r.channel, fmt.Sprint(r.id)), keys.Tag{}); err != nil || found == nil || found.ID != r.id {
 				t.Fatalf("round %d: key %d gave %v, %v", round, r.id, found, err)
 			}
 		}
-		if found, err := q.Current(q.Tags.Key("c0", "none")); found != nil || err != nil {
+		if found, err := q.CurrentOf("", q.Tags.Key("c0", "none"), keys.Tag{}); found != nil || err != nil {
 			t.Fatalf("round %d: an unknown key gave %v, %v", round, found, err)
 		}
 	}

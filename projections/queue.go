@@ -18,7 +18,9 @@ type Place struct {
 const placeSize = 20
 
 func (p Place) append(dst []byte) []byte {
-	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, p.Order), p.ID), uint32(p.N))
+	dst = binary.BigEndian.AppendUint64(dst, p.Order)
+	dst = binary.BigEndian.AppendUint64(dst, p.ID)
+	return binary.BigEndian.AppendUint32(dst, uint32(p.N))
 }
 
 // Queue returns up to limit places after one, in order, as of the last flush.
@@ -31,7 +33,9 @@ func (s *Store) Queue(channel, destination string, after Place, limit int) (plac
 		places = places[:0]
 		for k := range walk(tx.Bucket(queueBucket).Cursor(), low, high, true) {
 			k = k[len(k)-placeSize:]
-			places = append(places, Place{binary.BigEndian.Uint64(k), binary.BigEndian.Uint64(k[8:]), int(binary.BigEndian.Uint32(k[16:]))})
+			places = append(places, Place{
+				binary.BigEndian.Uint64(k), binary.BigEndian.Uint64(k[8:]), int(binary.BigEndian.Uint32(k[16:])),
+			})
 			if len(places) == limit {
 				break
 			}
@@ -44,7 +48,7 @@ func (s *Store) Queue(channel, destination string, after Place, limit int) (plac
 // Position returns how far from the front of its queue a delivery is, from 1, as of the last flush.
 // It returns 0 for one that is in no queue, or is behind more than most.
 func (s *Store) Position(r *Row, d *event.Delivery, most int) (position int, err error) {
-	if !queued(d) {
+	if !d.IsQueued() {
 		return 0, nil
 	}
 	low := queuePrefix(nil, r.Channel, d.Destination)

@@ -1,15 +1,16 @@
 package projections
 
 import (
+	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 
 	bolt "go.etcd.io/bbolt"
 
 	"ebb/eventlog"
+	"ebb/eventlog/backend"
 	"ebb/eventlog/bulk"
 	"ebb/eventlog/disk"
 	"ebb/eventlog/event"
@@ -34,9 +35,9 @@ func (s *Store) Rebuild(ctx context.Context, progress func(done, total int64)) e
 	}
 }
 
-// heal rebuilds after damage was met. Callers that met the same damage share one rebuild.
-func (s *Store) heal(cause error) error {
-	_, err, _ := s.healing.Do("", func() (any, error) {
+// rebuildDamaged rebuilds after damage was met. Callers that met the same damage share one rebuild.
+func (s *Store) rebuildDamaged(cause error) error {
+	_, err, _ := s.rebuilding.Do("", func() (any, error) {
 		s.options.Log.Warn("rebuilding the projections", "cause", cause)
 		err := s.Rebuild(context.Background(), nil)
 		if err != nil {
@@ -75,7 +76,7 @@ func (s *Store) rebuild(ctx context.Context, through uint64, progress func(done,
 	s.open = newBatch(0)
 	s.flushing = nil
 	s.holds = nil
-	s.known = keyFilter{}
+	s.keyFilter = keyFilter{}
 	s.applyErr = nil
 	s.flushErr = nil
 	s.recent.clear()
@@ -91,7 +92,10 @@ func (s *Store) rebuild(ctx context.Context, through uint64, progress func(done,
 const replayHeadroom = 48 << 20
 
 // replayInto makes projections in a scratch file, which it removes if it fails.
-func replayInto(ctx context.Context, log *eventlog.Log, options Options, path string, through uint64, progress func(done, total int64)) (_ *Store, err error) {
+func replayInto(
+	ctx context.Context, log *eventlog.Log, options Options, path string, through uint64,
+	progress func(done, total int64),
+) (_ *Store, err error) {
 	defer bulk.Headroom(replayHeadroom)()
 	s := newStore(log, options, path)
 	defer func() {
@@ -104,7 +108,8 @@ func replayInto(ctx context.Context, log *eventlog.Log, options Options, path st
 	}
 	// AUDIT outlives EVENTS, so the entries start from there.
 	err = log.AuditLines(0, func(line []byte) error {
-		if err := errors.Join(ctx.Err(), s.applyEntry(append([]byte(nil), line...))); err != nil || s.unflushed() < maxUnflushed {
+		err := errors.Join(ctx.Err(), s.applyEntry(bytes.Clone(line)))
+		if err != nil || s.unflushed() < maxUnflushed {
 			return err
 		}
 		return s.flush()
@@ -122,7 +127,8 @@ func (s *Store) catchUp(ctx context.Context, through uint64, progress func(done,
 	defer cancel()
 	// Before the replay, which then meets the checkpoint of any truncation that these show.
 	first, last, err := s.log.Bounds()
-	from, commits := s.cursor.Position, make(chan *event.Commit, 8)
+	from := s.cursor.Position
+	commits := make(chan *event.Commit, 8)
 	var readErr error
 	go func() {
 		defer close(commits)
@@ -151,7 +157,7 @@ func (s *Store) catchUp(ctx context.Context, through uint64, progress func(done,
 	}
 	// A log that lost its start would otherwise pass for one that was compacted.
 	if floor := max(s.state.Floor, 1); from.Seq == 0 && first > floor {
-		return &eventlog.DamageError{Path: "the log", Cause: fmt.Sprintf("records %d to %d are missing", floor, first-1)}
+		return backend.DamagedLog("records %d to %d are missing", floor, first-1)
 	}
 	return s.flush()
 }

@@ -1,15 +1,8 @@
 package projections
 
 import (
-	"cmp"
-	"context"
-	"encoding/hex"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
-	"ebb/eventlog/event"
 	"ebb/eventlog/keys"
 	"ebb/retention"
 )
@@ -45,60 +38,12 @@ func (s *Store) Retention(rule func(channel string) retention.Rule, grace retent
 	}
 }
 
-// tenant returns the key under which the rule gives a row's tenant a period, or "".
-func (v *Retention) tenant(r *Row, rule retention.Rule) (string, error) {
-	if len(rule.Tenants) == 0 || r.Tenant == (keys.Tag{}) {
-		return "", nil
-	}
-	known := v.tenants[r.Channel]
-	if known == nil {
-		known = map[keys.Tag]string{}
-		// A period may have been written for a name with the padding that HL7 values now lose.
-		for name := range rule.Tenants {
-			known[v.Tags.Tenant(strings.TrimSpace(name))] = name
-		}
-		for name := range rule.Tenants {
-			known[v.Tags.Tenant(name)] = name
-		}
-		v.tenants[r.Channel] = known
-		v.unnamed[r.Channel] = slices.ContainsFunc(slices.Collect(maps.Keys(rule.Tenants)), IsTenantAlias)
-	}
-	key, found := known[r.Tenant]
-	if found || !v.unnamed[r.Channel] {
-		return key, nil
-	}
-	secret, err := v.Secret(r)
-	if err != nil {
-		return "", err
-	}
-	known[r.Tenant] = v.TenantAlias(secret.Tenant)
-	return known[r.Tenant], nil
-}
-
-const aliasPrefix = "tag:"
-
-// TenantAlias stands for a tenant in a rule that the log records, which must name nobody. It holds the tenant's audit tag.
-func (s *Store) TenantAlias(tenant string) string {
-	tag := Tagger{s.log.Root.Audit}.Tenant(tenant)
-	return aliasPrefix + hex.EncodeToString(tag[:])
-}
-
-// TenantAuditTag returns the tag by which audit entries name a key of a rule's tenants.
-func (s *Store) TenantAuditTag(key string) string {
-	if !IsTenantAlias(key) {
-		key = s.TenantAlias(key)
-	}
-	return strings.TrimPrefix(key, aliasPrefix)
-}
-
-// IsTenantAlias reports whether a key of a rule's tenants came from TenantAlias.
-func IsTenantAlias(key string) bool { return strings.HasPrefix(key, aliasPrefix) }
-
 // Message is a row as the policy reads it.
 func (v *Retention) Message(r *Row, rule retention.Rule, now time.Time) retention.Message {
 	m := retention.Message{
-		ID: r.ID, Version: r.Version, Status: retention.Status(r.Status().String()), LastActive: time.UnixMilli(r.LastActive()),
-		ContentDropped: r.Dropped != 0, Superseded: r.Superseded != 0, Deliveries: len(r.Deliveries),
+		ID: r.ID, Version: r.Version, Status: retention.Status(r.Status().String()),
+		LastActive: time.UnixMilli(r.LastActive()), ContentDropped: r.Dropped != 0, Superseded: r.Superseded != 0,
+		Deliveries: len(r.Deliveries),
 	}
 	tenant, err := v.tenant(r, rule)
 	if err != nil {
@@ -219,135 +164,9 @@ func (v *Retention) Referrer(r *Row, now time.Time, holds *Holds) (*Row, error) 
 			if held, err := (keepers{v, by, holds}).Held(); err != nil || held {
 				return by, err
 			}
-			seen[by.ID], next = true, append(next, by)
+			seen[by.ID] = true
+			next = append(next, by)
 		}
 	}
 	return nil, nil
-}
-
-// judgePage reads and judges one page of the clock indexes.
-func (v *Retention) judgePage(q retention.Query, after []byte, limit int, each func(*Row, Verdict)) (last []byte, err error) {
-	if len(after) == 0 {
-		if err := v.Flushed(); err != nil {
-			return nil, err
-		}
-	}
-	rows, last, err := v.clockPage(q.Channel, reaches(q), after, limit)
-	if err != nil || len(rows) == 0 {
-		return nil, err
-	}
-	holds, err := v.Holds()
-	if err == nil && rows[0] != nil && rows[0].Key != (keys.Tag{}) {
-		err = v.ExpectLookups(len(rows))
-	}
-	if err != nil {
-		return nil, err
-	}
-	for _, r := range rows {
-		verdict, err := v.Judge(q, r, holds)
-		if err != nil {
-			return nil, err
-		}
-		each(r, verdict)
-	}
-	return last, nil
-}
-
-// ListExpiring implements retention.Store.
-func (v *Retention) ListExpiring(ctx context.Context, q retention.Query, after retention.Cursor, limit int) (page retention.Page, err error) {
-	v.passed[q.Channel] = true
-	for page.Next, page.More = after, true; page.More && len(page.Due) < limit && err == nil; page.More = page.Next != nil {
-		if err := ctx.Err(); err != nil {
-			return page, err
-		}
-		page.Next, err = v.judgePage(q, page.Next, limit-len(page.Due), func(r *Row, verdict Verdict) {
-			switch verdict {
-			case Due:
-				page.Due = append(page.Due, retention.Ref{ID: r.ID, Version: r.Version})
-			case Held:
-				page.Held++
-			}
-		})
-		if len(page.Due) > limit*9/10 {
-			page.More = page.Next != nil
-			break
-		}
-	}
-	return page, err
-}
-
-// Overdue is what is past its period for one step.
-type Overdue struct {
-	retention.Count
-	// Since is when the longest overdue row that nothing keeps fell due.
-	Since time.Time
-}
-
-// Overdue counts what is due. With firstOnly it reads only the start of the indexes.
-func (v *Retention) Overdue(ctx context.Context, q retention.Query, firstOnly bool) (o Overdue, err error) {
-	for after, limit := []byte{}, 16; after != nil && err == nil && (!firstOnly || o.Messages == 0 && limit <= 256); limit = min(4*limit, 1024) {
-		if err := ctx.Err(); err != nil {
-			return o, err
-		}
-		after, err = v.judgePage(q, after, limit, func(r *Row, verdict Verdict) {
-			switch verdict {
-			case Held:
-				o.Held++
-			case Due:
-				o.Messages, o.Deliveries = o.Messages+1, o.Deliveries+len(r.Deliveries)
-				if since := v.dueSince(q, r); o.Since.IsZero() || since.Before(o.Since) {
-					o.Since = since
-				}
-			}
-		})
-	}
-	return o, err
-}
-
-// OverduePending counts the pending rows that would be due, had they been done on arrival.
-func (v *Retention) OverduePending(ctx context.Context, channel string, rule retention.Rule, now time.Time) (o Overdue, err error) {
-	for r, err := range v.Rows(Filter{Channels: []string{channel}, Statuses: []event.Status{event.Pending}, OldestFirst: true}) {
-		if err = cmp.Or(err, ctx.Err()); err != nil {
-			return o, err
-		}
-		if when := rule.Outlook(v.Message(r, rule, now), time.UnixMilli(r.Received), now).OverdueSince; !when.IsZero() {
-			o.Messages++
-			if o.Since.IsZero() || when.Before(o.Since) {
-				o.Since = when
-			}
-		} else if rule.Field == "" && len(rule.Tenants) == 0 {
-			break // the rest came later
-		}
-	}
-	return o, nil
-}
-
-func (v *Retention) dueSince(q retention.Query, r *Row) time.Time {
-	if r.Superseded != 0 {
-		return time.UnixMilli(r.Superseded)
-	}
-	_, when, _ := q.Rule.Next(v.Message(r, q.Rule, q.Now))
-	return when
-}
-
-// CountExpiring implements retention.Store.
-func (v *Retention) CountExpiring(ctx context.Context, q retention.Query) (retention.Count, error) {
-	o, err := v.Overdue(ctx, q, false)
-	return o.Count, err
-}
-
-// Unchanged returns the rows that are still at the versions named.
-func (s *Store) Unchanged(refs []retention.Ref) ([]*Row, error) {
-	ids := make([]uint64, len(refs))
-	for i, ref := range refs {
-		ids[i] = ref.ID
-	}
-	rows, err := s.RowsByID(ids)
-	same := rows[:0]
-	for i, r := range rows {
-		if r != nil && r.Version == refs[i].Version {
-			same = append(same, r)
-		}
-	}
-	return same, err
 }

@@ -20,7 +20,7 @@ func TestARebuildThatFailedIsTriedAgain(t *testing.T) {
 	var before syscall.Rlimit
 	logtest.Must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &before))
 	logtest.Must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: before.Max}))
-	healed, reported := s.heal(errDamaged), s.Err()
+	healed, reported := s.rebuildDamaged(errDamaged), s.Err()
 	logtest.Must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &before))
 	if healed == nil || reported == nil {
 		t.Fatalf("with no descriptor, the rebuild gave %v and the store reports %v", healed, reported)

@@ -13,15 +13,15 @@ import (
 // Row is a message as the projections hold it. A Row that a query returned is never changed.
 type Row struct {
 	event.Message
-	// Born is the commit that holds the message's whole state.
-	Born uint64
+	// BaseSeq is the commit that holds the message's whole state.
+	BaseSeq uint64
 
 	// What the projector worked out from the sealed parts:
 
 	Tenant, Key keys.Tag   // zero if it has none
 	Links       []keys.Tag // of the records it refers to, of its request, and of its ancestors and their tenants; sorted
 	Tags        []keys.Tag // of its indexed fields
-	Print       uint64     // tells repeats of one body on one channel
+	Fingerprint uint64     // equal for equal bodies on one channel
 	Clock       int64
 	HasClock    bool
 	Hold        bool
@@ -64,7 +64,8 @@ func (r *Row) bytes() int64 {
 	var last event.Blob // the deliveries of one replay share theirs
 	for b := range r.Blobs() {
 		if *b != last {
-			n, last = n+int(b.Len), *b
+			n += int(b.Len)
+			last = *b
 		}
 	}
 	return int64(n)
@@ -112,14 +113,14 @@ func (r *Row) code(c *coder) {
 	for _, n := range [...]*int64{&r.Active, &r.Size, &r.Superseded, &r.Dropped, &r.Replayed, &r.Restored, &r.Clock} {
 		number(c, n)
 	}
-	for _, n := range [...]*uint64{&r.Slot, &r.Version, &r.DuplicateOf, &r.Supersedes, &r.Born, &r.Print} {
+	for _, n := range [...]*uint64{&r.Slot, &r.Version, &r.DuplicateOf, &r.Supersedes, &r.BaseSeq, &r.Fingerprint} {
 		number(c, n)
 	}
 	number(c, &r.Format)
 	number(c, &r.Replays)
 	number(c, &r.Outcome)
 	for _, b := range [...]*event.Blob{&r.Row, &r.Fields, &r.Parts, &r.Error, &r.OutputParts} {
-		c.blob(b, r.Born)
+		c.blob(b, r.BaseSeq)
 	}
 	if hasTenant {
 		c.tag(&r.Tenant)
@@ -154,9 +155,9 @@ func (r *Row) code(c *coder) {
 		number(c, &d.Status)
 		number(c, &d.LastAttempt)
 		number(c, &d.Order)
-		c.blob(&d.Parts, r.Born)
-		c.blob(&d.Error, r.Born)
-		c.blob(&d.Answer, r.Born)
+		c.blob(&d.Parts, r.BaseSeq)
+		c.blob(&d.Error, r.BaseSeq)
+		c.blob(&d.Answer, r.BaseSeq)
 		number(c, &d.Child)
 	}
 }
@@ -221,15 +222,20 @@ func (c *coder) tag(t *keys.Tag) {
 	}
 }
 
-func (c *coder) blob(b *event.Blob, born uint64) {
+func (c *coder) blob(b *event.Blob, base uint64) {
 	number(c, &b.Len)
 	if b.Len == 0 {
 		return
 	}
-	since := b.Seq - born
+	since := b.Seq - base
 	number(c, &b.Off)
 	number(c, &since)
 	if !c.writing {
-		b.Seq = born + since
+		b.Seq = base + since
 	}
+}
+
+// OfTenant reports whether a row, or a message that it was made from, is of a tenant.
+func (r *Row) OfTenant(tenant keys.Tag) bool {
+	return r.Tenant == tenant || len(r.Ancestors) > 0 && r.has(tenant)
 }

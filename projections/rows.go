@@ -11,6 +11,7 @@ import (
 
 	"ebb/eventlog/event"
 	"ebb/eventlog/keys"
+	"ebb/retention"
 )
 
 // Row returns a message as far as it is applied, or nil.
@@ -20,6 +21,14 @@ func (s *Store) Row(id uint64) (*Row, error) {
 		return nil, err
 	}
 	return rows[0], nil
+}
+
+// AppliedRow is Row once every commit that has returned is applied.
+func (s *Store) AppliedRow(id uint64) (*Row, error) {
+	if err := s.Applied(); err != nil {
+		return nil, err
+	}
+	return s.Row(id)
 }
 
 // RowsByID is Row for several. An absent one is nil.
@@ -185,21 +194,6 @@ func (f *Filter) page(tx *bolt.Tx, left idRange, limit int) (page []*Row, rest i
 	return page, idRange{}, nil
 }
 
-// walk yields a bucket's keys from low up to, but not including, high, in either order.
-func walk(c *bolt.Cursor, low, high []byte, rising bool) iter.Seq2[[]byte, []byte] {
-	return func(yield func(k, v []byte) bool) {
-		if rising {
-			for k, v := c.Seek(low); k != nil && bytes.Compare(k, high) < 0 && yield(k, v); {
-				k, v = c.Next()
-			}
-			return
-		}
-		for k, v := seekBelow(c, high); k != nil && bytes.Compare(k, low) >= 0 && yield(k, v); {
-			k, v = c.Prev()
-		}
-	}
-}
-
 // summaries yields each summary in a range that the filter could match, with its span's number.
 func (f *Filter) summaries(tx *bolt.Tx, ids idRange) iter.Seq2[uint64, span] {
 	return func(yield func(uint64, span) bool) {
@@ -307,14 +301,30 @@ func (s *Store) Count(f Filter) (count int64, err error) {
 		for n, rows := range whole {
 			if cut[n] {
 				page, _, err := f.page(tx, idRange{n * spanSize, min(ids.to, (n+1)*spanSize)}, -1)
-				rows = int64(len(page))
 				if err != nil {
 					return err
 				}
+				rows = int64(len(page))
 			}
 			count += rows
 		}
 		return nil
 	})
 	return count, err
+}
+
+// Unchanged returns the rows that are still at the versions named.
+func (s *Store) Unchanged(refs []retention.Ref) ([]*Row, error) {
+	ids := make([]uint64, len(refs))
+	for i, ref := range refs {
+		ids[i] = ref.ID
+	}
+	rows, err := s.RowsByID(ids)
+	same := rows[:0]
+	for i, r := range rows {
+		if r != nil && r.Version == refs[i].Version {
+			same = append(same, r)
+		}
+	}
+	return same, err
 }

@@ -51,7 +51,9 @@ type salvager struct {
 // Salvage makes a new log from a damaged one that eventlog.Inspect opened, for
 // log.FinishSalvage to put in its place. Until then it has changed nothing.
 // conclude may change the state that the log ends in, and returns its last entry.
-func Salvage(ctx context.Context, log *eventlog.Log, dir string, conclude func(*Salvaged, *event.Checkpoint) audit.Entry) (Salvaged, error) {
+func Salvage(
+	ctx context.Context, log *eventlog.Log, dir string, conclude func(*Salvaged, *event.Checkpoint) audit.Entry,
+) (Salvaged, error) {
 	old, err := copyOfFile(log, filepath.Join(dir, FileName))
 	defer old.close()
 	var read uint64
@@ -130,7 +132,8 @@ func (s *salvager) decide(conclude func(*Salvaged, *event.Checkpoint) audit.Entr
 	}
 	head, lost, err := s.next.CopyEntries(state.AuditPruned, func(after uint64) (first []byte) {
 		for _, from := range []*scratch{s.best, s.fresh} {
-			if lines, _ := from.AuditLines(after, 1); len(lines) > 0 && (first == nil || audit.LineID(lines[0]) < audit.LineID(first)) {
+			lines, _ := from.AuditLines(after, 1)
+			if len(lines) > 0 && (first == nil || audit.LineID(lines[0]) < audit.LineID(first)) {
 				first = lines[0]
 			}
 		}
@@ -192,7 +195,8 @@ func (s *salvager) leftovers(state *event.Checkpoint) (destroy []keys.Erasure, e
 	for _, number := range files {
 		// A key is made before its id is given, so none was given beyond the last file.
 		if end := (number + 1) * keys.SlotsPerFile; s.Blind && end <= keys.FirstExtra {
-			state.NextID, s.Unknown = max(state.NextID, end), known
+			state.NextID = max(state.NextID, end)
+			s.Unknown = known
 		} else if s.Blind && end <= 2*keys.FirstExtra {
 			state.NextSlot = max(state.NextSlot, end)
 		}
@@ -201,7 +205,8 @@ func (s *salvager) leftovers(state *event.Checkpoint) (destroy []keys.Erasure, e
 				continue // a file that does not open is left as it is
 			}
 			destroy = append(destroy, keys.Erasure{Slot: key.Slot, Whole: key.Kind == keys.Row})
-			if key.Kind == keys.Row && key.Slot < known && !pendingErasure.has(key.Slot, keys.Row) && !s.Deleted.Contains(key.Slot) {
+			ofMessage := key.Kind == keys.Row && key.Slot < known
+			if ofMessage && !pendingErasure.has(key.Slot, keys.Row) && !s.Deleted.Contains(key.Slot) {
 				lost.Add(key.Slot)
 			}
 		}

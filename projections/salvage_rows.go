@@ -17,7 +17,9 @@ const repairBytes = 1 << 20
 func (s *salvager) repairRows(ctx context.Context) error {
 	step := func(mend func(*Row) error) func(*Row) error {
 		return func(r *Row) error {
-			if err := errors.Join(ctx.Err(), mend(r)); err != nil || len(s.blobs) < repairBytes && len(s.events) < 1000 {
+			err := errors.Join(ctx.Err(), mend(r))
+			full := len(s.blobs) >= repairBytes || len(s.events) >= 1000
+			if err != nil || !full {
 				return err
 			}
 			return s.commit()

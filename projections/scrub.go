@@ -61,17 +61,25 @@ type zeroer struct {
 func (z *zeroer) clear(from, to int64) {
 	for ; from < to && z.err == nil; from += int64(len(z.buf)) {
 		chunk := z.buf[:min(int64(len(z.buf)), to-from)]
-		if _, z.err = z.file.ReadAt(chunk, from); z.err == nil && bytes.Count(chunk, []byte{0}) != len(chunk) {
-			clear(chunk)
-			// Flushed as it goes: the log's own flushes would wait behind one large one.
-			if _, z.err = z.file.WriteAt(chunk, from); z.err == nil {
-				z.unflushed += len(chunk)
-				if z.unflushed >= 4*len(z.buf) {
-					z.unflushed, z.err = 0, z.file.Sync()
-				}
-			}
-		}
+		z.err = z.clearChunk(chunk, from)
 	}
+}
+
+func (z *zeroer) clearChunk(chunk []byte, at int64) error {
+	if _, err := z.file.ReadAt(chunk, at); err != nil || bytes.Count(chunk, []byte{0}) == len(chunk) {
+		return err
+	}
+	clear(chunk)
+	if _, err := z.file.WriteAt(chunk, at); err != nil {
+		return err
+	}
+	// Flushed as it goes: the log's own flushes would wait behind one large one.
+	z.unflushed += len(chunk)
+	if z.unflushed < 4*len(z.buf) {
+		return nil
+	}
+	z.unflushed = 0
+	return z.file.Sync()
 }
 
 // freePages lists the free pages in order. bbolt can only be asked about one

@@ -24,7 +24,7 @@ func SelectorOf(s event.Selector) retention.Selector {
 // Forms is the retention.Forms of the channels as the log last defined them,
 // so it also serves a channel that has left the project.
 func (s *Store) Forms(channel string, t retention.Term) []string {
-	d := Look(s, func(c *event.Checkpoint) event.Defined { return c.Defined[channel] })
+	d := s.Defined(channel)
 	i := slices.Index(d.Fields, t.Field)
 	// Format 1 recorded no types, and after an edit some rows still have the old type's form.
 	if i < 0 || i >= len(d.Types) || d.Derivation == "" {
@@ -49,4 +49,12 @@ func everyZone(c *event.Checkpoint) []string {
 		}
 	}
 	return zones
+}
+
+// AncestorsOf gives a message's ancestors as a selector reads them.
+func AncestorsOf(stored []event.Ancestor) (ancestors []retention.Ancestor) {
+	for _, a := range stored {
+		ancestors = append(ancestors, retention.Ancestor(a))
+	}
+	return ancestors
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"slices"
 
 	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
@@ -88,7 +87,9 @@ func (a *applier) applyState(e event.Event) {
 		for _, id := range e.IDs {
 			if span := id / purgedSpan; !copied[span] {
 				copied[span] = true
-				state.Purged[span] = append(slices.Clone(state.Purged[span]), make([]byte, purgedSpan/8-len(state.Purged[span]))...)
+				bitmap := make([]byte, purgedSpan/8)
+				copy(bitmap, state.Purged[span])
+				state.Purged[span] = bitmap
 			}
 			state.Purged[id/purgedSpan][id%purgedSpan/8] |= 1 << (id % 8)
 		}
@@ -137,65 +138,15 @@ func (a *applier) applyState(e event.Event) {
 		}
 	case *event.TenantReopened:
 		delete(state.Closed, e.Tag)
-	case *event.Doubted:
-		state.Doubt = *e
+	case *event.SweepsSuspended:
+		state.Suspension = *e
 	case *event.Checkpoint:
-		*state, a.holds = cloneState(e), nil
+		*state = cloneState(e)
+		a.holds = nil
 		a.replaceLists()
 	default:
 		if !a.applyInventory(e) {
 			a.fail(fmt.Errorf("nothing applies the event %T", e))
 		}
 	}
-}
-
-// State returns a copy of all that is not a row or an audit entry, as far as it is applied.
-func (s *Store) State() event.Checkpoint {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return cloneState(&s.state)
-}
-
-// Look reads the state without copying it. read must keep no map, and call nothing here.
-func Look[T any](s *Store, read func(*event.Checkpoint) T) T {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return read(&s.state)
-}
-
-// WasPurged reports whether a purge removed the message with this id.
-func (s *Store) WasPurged(id uint64) bool {
-	bitmap := Look(s, func(c *event.Checkpoint) []byte { return c.Purged[id/purgedSpan] })
-	return bitmap != nil && bitmap[id%purgedSpan/8]&(1<<(id%8)) != 0
-}
-
-// AnyPurged reports whether a purge removed any of the messages.
-func (s *Store) AnyPurged(ids audit.Ranges) bool {
-	return Look(s, func(c *event.Checkpoint) bool {
-		for _, r := range ids {
-			for span := r.First / purgedSpan; span <= r.Last/purgedSpan; span++ {
-				bitmap := c.Purged[span]
-				for id := max(r.First, span*purgedSpan); bitmap != nil && id <= r.Last && id/purgedSpan == span; id++ {
-					if bitmap[id%purgedSpan/8]&(1<<(id%8)) != 0 {
-						return true
-					}
-				}
-			}
-		}
-		return false
-	})
-}
-
-// LastCommit returns the time of the last commit that is applied, or 0.
-func (s *Store) LastCommit() int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.cursor.At
-}
-
-// AuditHead returns the last audit entry that is applied.
-func (s *Store) AuditHead() audit.Head {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.cursor.Audit
 }

@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -21,7 +22,7 @@ func writeState(tx *bolt.Tx, state event.Checkpoint) error {
 		if stands && held.Selector.Slot == binary.BigEndian.Uint64(k[8:]) {
 			stored[held.ID] = true
 		} else {
-			ended = append(ended, append([]byte(nil), k...))
+			ended = append(ended, bytes.Clone(k))
 		}
 		return nil
 	})

@@ -26,15 +26,17 @@ func (t Tagger) Request(channel, key string) keys.Tag { return t.Tag("request", 
 // Ancestor is on the rows that were made from a message.
 func (t Tagger) Ancestor(id uint64) keys.Tag { return t.Tag("ancestor", strconv.FormatUint(id, 10)) }
 
-// Print stands for a body on a channel.
-func (t Tagger) Print(channel string, hash []byte) uint64 {
+// Fingerprint stands for a body on a channel.
+func (t Tagger) Fingerprint(channel string, hash []byte) uint64 {
 	tag := t.Tag("body", channel, string(hash))
 	return binary.BigEndian.Uint64(tag[:])
 }
 
 // open reads a sealed part of the commit being applied. A key that is gone or
 // damaged is no error: in a replay, the event that explains it comes later.
-func open[T event.Secret | event.Fields](s *Store, c *event.Commit, r *Row, kind keys.Kind, b event.Blob, opened *T) (v T, ok bool, err error) {
+func open[T event.Secret | event.Fields](
+	s *Store, c *event.Commit, r *Row, kind keys.Kind, b event.Blob, opened *T,
+) (v T, ok bool, err error) {
 	if opened != nil {
 		return *opened, true, nil
 	}
@@ -58,7 +60,7 @@ func (s *Store) deriveRow(c *event.Commit, r *Row, opened *event.Secret) error {
 	r.Tenant = keys.Tag{}
 	r.Key = keys.Tag{}
 	r.Links = nil
-	r.Print = 0
+	r.Fingerprint = 0
 	r.Clock = 0
 	r.Unreadable = !ok
 	r.Hold = secret.Hold
@@ -67,7 +69,7 @@ func (s *Store) deriveRow(c *event.Commit, r *Row, opened *event.Secret) error {
 		r.Clock = *secret.Clock
 	}
 	if secret.Hash != nil {
-		r.Print = s.Tags.Print(r.Channel, secret.Hash)
+		r.Fingerprint = s.Tags.Fingerprint(r.Channel, secret.Hash)
 	}
 	if secret.Tenant != "" {
 		r.Tenant = s.Tags.Tenant(secret.Tenant)
@@ -109,4 +111,12 @@ func (s *Store) deriveTags(c *event.Commit, r *Row, opened *event.Fields) error 
 		}
 	}
 	return err
+}
+
+// TenantTag is the zero tag for no tenant, as it is on a row.
+func (s *Store) TenantTag(tenant string) keys.Tag {
+	if tenant == "" {
+		return keys.Tag{}
+	}
+	return s.Tags.Tenant(tenant)
 }

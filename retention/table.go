@@ -3,6 +3,8 @@ package retention
 import (
 	"fmt"
 	"strings"
+
+	"ebb/internal/plural"
 )
 
 // CodeTable is the code of `retention-skipped` for a table.
@@ -47,10 +49,10 @@ func (c ChannelReport) writeTable(b *strings.Builder) {
 		scope = c.Field + " before " + stamp(before)
 	}
 	if c.Tenants > 0 && !t.Waiting {
-		scope += "; another period for " + counted(c.Tenants, "tenant", "tenants")
+		scope += "; another period for " + plural.Count(c.Tenants, "tenant", "tenants")
 	}
-	fmt.Fprintf(b, "table %s: %s, %s, %s (%s)\n", c.Name, counted(c.Deleted, "row", "rows"),
-		counted(t.Children, "child row", "child rows"), counted(t.Files, "file", "files"), scope)
+	fmt.Fprintf(b, "table %s: %s, %s, %s (%s)\n", c.Name, plural.Count(c.Deleted, "row", "rows"),
+		plural.Count(t.Children, "child row", "child rows"), plural.Count(t.Files, "file", "files"), scope)
 	var kept []string
 	for i, n := range []int{c.Held, t.Referenced, t.Unreadable, t.Busy} {
 		if n > 0 {

@@ -5,6 +5,8 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"ebb/internal/plural"
 )
 
 // Line is the one line that a sweep logs, such as
@@ -57,7 +59,7 @@ func (r Report) WriteText(w io.Writer) error {
 		if !f.Before.IsZero() {
 			scope = "modified before " + stamp(f.Before)
 		}
-		fmt.Fprintf(&b, "folder %s: %s (%s)\n", f.Name, counted(f.Files, "file", "files"), scope)
+		fmt.Fprintf(&b, "folder %s: %s (%s)\n", f.Name, plural.Count(f.Files, "file", "files"), scope)
 		f.write(&b, "folder "+f.Name)
 	}
 	for _, task := range r.Unfinished {
@@ -79,13 +81,13 @@ func (r Report) writeTotals(b *strings.Builder) {
 	}
 	say := func(n int, one, many, fate string) {
 		if n > 0 {
-			fmt.Fprintf(b, "%s %s %s.\n", counted(n, one, many), verb(n), fate)
+			fmt.Fprintf(b, "%s %s %s.\n", plural.Count(n, one, many), verb(n), fate)
 		}
 	}
 	rows := r.tableRows()
 	deleted := messages(r.Deleted-rows.Deleted) + " and " + deliveries(r.Deliveries)
 	if rows.Deleted > 0 {
-		deleted = counted(rows.Deleted, "table row", "table rows") + ", " + deleted
+		deleted = plural.Count(rows.Deleted, "table row", "table rows") + ", " + deleted
 	}
 	if r.DryRun {
 		fmt.Fprintf(b, "Retention dry run: %s would be deleted. Nothing was deleted.\n", deleted)
@@ -124,7 +126,7 @@ func (c ChannelReport) write(b *strings.Builder) {
 		scope = fmt.Sprintf("done, and %s before %s", c.Field, stamp(row.Before))
 	}
 	if c.Tenants > 0 {
-		scope += "; another period for " + counted(c.Tenants, "tenant", "tenants")
+		scope += "; another period for " + plural.Count(c.Tenants, "tenant", "tenants")
 	}
 	fmt.Fprintf(b, "%s: %s, %s (%s)\n", c.Name, messages(row.Messages), deliveries(row.Deliveries), scope)
 	if clock, set := c.Clocks[DropContent]; set {
@@ -145,12 +147,5 @@ func (s Skip) write(b *strings.Builder, name string) {
 }
 
 func stamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
-func messages(n int) string    { return counted(n, "message", "messages") }
-func deliveries(n int) string  { return counted(n, "delivery", "deliveries") }
-
-func counted(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprint(n, " ", many)
-}
+func messages(n int) string    { return plural.Count(n, "message", "messages") }
+func deliveries(n int) string  { return plural.Count(n, "delivery", "deliveries") }

@@ -30,12 +30,14 @@ func newSink() (*sink, error) {
 }
 
 func (b *bench) await(s *sink, count int) error {
-	for seen, since := int64(-1), time.Now(); s.count.Load() < int64(count) && b.ctx.Err() == nil; time.Sleep(time.Millisecond) {
+	seen, since := int64(-1), time.Now()
+	for s.count.Load() < int64(count) && b.ctx.Err() == nil {
 		if now := s.count.Load(); now != seen {
 			seen, since = now, time.Now()
 		} else if time.Since(since) > time.Minute {
 			return errors.New("delivery has stopped")
 		}
+		time.Sleep(time.Millisecond)
 	}
 	return b.ctx.Err()
 }
@@ -81,7 +83,8 @@ func (r relay) close() {
 // through sends what an expected rate would deliver in one timed load, closes the relay, and returns the real rate.
 func (r relay) through(expected float64) (rate float64, err error) {
 	defer r.close()
-	count, start := int(expected*r.Duration.Seconds()), time.Now()
+	count := int(expected * r.Duration.Seconds())
+	start := time.Now()
 	if _, err = (load{port: r.port, connections: 16, count: count}).run(r.ctx); err == nil {
 		err = r.await(r.sink, count)
 	}

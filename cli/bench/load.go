@@ -2,7 +2,6 @@ package bench
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -16,8 +15,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"ebb/engine/format/hl7"
 )
 
 // patients is how many different MRNs the messages have.
@@ -30,8 +27,10 @@ func admission(dst []byte, n int) []byte { return admissionOf(dst, n, usualSize)
 
 // admissionOf is admission for a message that is a little over size.
 func admissionOf(dst []byte, n, size int) []byte {
-	start, random := len(dst), rand.NewPCG(7, uint64(n))
-	dst = fmt.Appendf(dst, "MSH|^~\\&|WARD|SITE%d|EBB|MAIN|20270101080000||ADT^A01^ADT_A01|B%d|P|2.5.1\rPID|1||P%d^^^MAIN^MR||TEST^PATIENT%d||19800101|U\rPV1|1|I|EAST^%d\r",
+	start := len(dst)
+	random := rand.NewPCG(7, uint64(n))
+	dst = fmt.Appendf(dst, "MSH|^~\\&|WARD|SITE%d|EBB|MAIN|20270101080000||ADT^A01^ADT_A01|B%d|P|2.5.1\r"+
+		"PID|1||P%d^^^MAIN^MR||TEST^PATIENT%d||19800101|U\rPV1|1|I|EAST^%d\r",
 		n%10, n, n%patients, n, n%300)
 	for i := 1; len(dst)-start < size; i++ {
 		dst = fmt.Appendf(dst, "OBX|%d|ST|%05d^Result^L||%016x|units|||||F\r", i, random.Uint64()%100_000, random.Uint64())
@@ -128,40 +127,4 @@ func (l load) send(ctx context.Context, start time.Time, taken *atomic.Int64) (l
 		latencies = append(latencies, time.Since(due))
 	}
 	return latencies, nil
-}
-
-func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
-
-// answer acknowledges each message that comes to a listener once take has returned, until the listener is closed.
-func answer(listener net.Listener, take func(message []byte) error) {
-	for {
-		conn, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		go func() {
-			defer conn.Close()
-			for in := bufio.NewReader(conn); err == nil; {
-				var frame []byte
-				frame, err = in.ReadSlice(hl7.EndBlock)
-				if errors.Is(err, bufio.ErrBufferFull) {
-					frame, err = readLong(in, frame)
-				}
-				if err != nil {
-					return
-				}
-				message := frame[bytes.IndexByte(frame, hl7.StartBlock)+1 : len(frame)-1]
-				if err = take(message); err == nil {
-					_, err = fmt.Fprintf(conn, "\x0bMSH|^~\\&|||||||ACK|1|P|2.5.1\rMSA|AA|%s\r\x1c\r", hl7.ControlID(message))
-				}
-			}
-		}()
-	}
-}
-
-// readLong reads the rest of a frame whose start filled the reader's buffer.
-func readLong(in *bufio.Reader, start []byte) ([]byte, error) {
-	start = bytes.Clone(start)
-	rest, err := in.ReadBytes(hl7.EndBlock)
-	return append(start, rest...), err
 }

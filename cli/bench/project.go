@@ -1,20 +1,15 @@
 package bench
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 )
 
@@ -43,7 +38,8 @@ func (b *bench) newProject(name, channel string) (project, error) {
 // write dates a file back, since the engine lets a fresh edit settle before it deletes anything.
 func (p project) write(name, text string) error {
 	path, then := filepath.Join(p.dir, name), time.Now().Add(-time.Minute)
-	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644), os.Chtimes(path, then, then))
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644),
+		os.Chtimes(path, then, then))
 }
 
 func (p project) setChannel(name, text string) error {
@@ -79,66 +75,4 @@ func (p project) expect(key string, want int, args ...string) (time.Duration, er
 		err = fmt.Errorf("ebb %s gave %s %s, not %d", strings.Join(args, " "), key, got, want)
 	}
 	return took, err
-}
-
-// process is an engine or a floor.
-type process struct{ cmd *exec.Cmd }
-
-func (p project) start() (process, error) { return p.launch("-C", p.dir, "start") }
-
-var ready = regexp.MustCompile(`\bready\b`)
-
-// launch returns once the process has logged that it is ready.
-func (b *bench) launch(args ...string) (process, error) {
-	cmd := exec.CommandContext(b.ctx, b.Binary, args...)
-	stderr, err := cmd.StderrPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		return process{}, err
-	}
-	var log strings.Builder
-	for lines := bufio.NewScanner(stderr); lines.Scan(); fmt.Fprintln(&log, lines.Text()) {
-		if ready.Match(lines.Bytes()) {
-			go func() { _, _ = io.Copy(io.Discard, stderr) }()
-			return process{cmd}, nil
-		}
-	}
-	return process{}, errors.Join(cmd.Wait(), errors.New(log.String()))
-}
-
-func (p process) stop() {
-	if p.cmd.ProcessState == nil {
-		_ = p.cmd.Process.Signal(syscall.SIGTERM)
-		_ = p.cmd.Wait()
-	}
-}
-
-var anonymous = regexp.MustCompile(`RssAnon:\s+(\d+) kB`)
-
-// memory returns the process's anonymous memory in MB, or 0 on a system that does not say.
-func (p process) memory() float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
-	match := anonymous.FindSubmatch(status)
-	if match == nil {
-		return 0
-	}
-	kB, _ := strconv.ParseFloat(string(match[1]), 64)
-	return kB * 1024 / 1e6
-}
-
-func listen() (listener net.Listener, port int, err error) {
-	if listener, err = net.Listen("tcp", loopback(0)); err != nil {
-		return nil, 0, err
-	}
-	return listener, listener.Addr().(*net.TCPAddr).Port, nil
-}
-
-func freePort() (int, error) {
-	listener, port, err := listen()
-	if err != nil {
-		return 0, err
-	}
-	return port, listener.Close()
 }

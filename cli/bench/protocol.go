@@ -29,7 +29,8 @@ var overMLLP = protocol{
 
 var overHTTP = protocol{
 	frame: func(dst, message []byte) []byte {
-		return append(fmt.Appendf(dst, "POST / HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: %d\r\n\r\n", len(message)), message...)
+		dst = fmt.Appendf(dst, "POST / HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: %d\r\n\r\n", len(message))
+		return append(dst, message...)
 	},
 	accepted: func(in *bufio.Reader) (bool, error) {
 		response, err := http.ReadResponse(in, nil)

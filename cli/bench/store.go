@@ -31,7 +31,8 @@ func (b *bench) fullStore() error {
 	}
 	r.engine.stop()
 	perMessage := float64(disk.Used(filepath.Join(r.dir, ".ebb", "data"))) / float64(b.Messages)
-	b.atMost("Disk per message, with its output", perMessage/float64(len(admission(nil, b.Messages/2))), 1.5, "times its size", fmt.Sprintf("%.0f bytes", perMessage))
+	b.atMost("Disk per message, with its output", perMessage/float64(len(admission(nil, b.Messages/2))), 1.5,
+		"times its size", fmt.Sprintf("%.0f bytes", perMessage))
 
 	b.Progress("restart and rebuild")
 	start := time.Now()
@@ -65,17 +66,19 @@ func (r relay) fill() error {
 	filling.Go(func() error {
 		defer close(done)
 		t, err := load{port: r.port, connections: 64, count: r.Messages}.run(r.ctx)
-		if r.receiving = t.rate; err != nil {
+		r.receiving = t.rate
+		if err != nil {
 			return err
 		}
 		return r.await(r.sink, r.Messages)
 	})
-	for running := true; running; peak = max(peak, r.engine.memory()) {
+	for running := true; running; {
 		select {
 		case <-done:
 			running = false
 		case <-time.After(100 * time.Millisecond):
 		}
+		peak = max(peak, r.engine.memory())
 	}
 	if peak > 0 {
 		r.atMost("Memory, most while filling", peak, 400, "MB", "")
@@ -88,16 +91,21 @@ func median(once func() (time.Duration, error)) (time.Duration, error) {
 	var times []time.Duration
 	for range 7 {
 		took, err := once()
-		if times = append(times, took); err != nil {
+		if err != nil {
 			return 0, err
 		}
+		times = append(times, took)
 	}
 	slices.Sort(times)
 	return times[len(times)/2], nil
 }
 
 func (r relay) commands() error {
-	for _, command := range [][]string{{"version"}, {"status"}, {"messages", "--where", "mrn=P1"}, {"messages", "show", strconv.Itoa(r.Messages/2 + 1)}, {"audit"}} {
+	commands := [][]string{
+		{"version"}, {"status"}, {"messages", "--where", "mrn=P1"},
+		{"messages", "show", strconv.Itoa(r.Messages/2 + 1)}, {"audit"},
+	}
+	for _, command := range commands {
 		took, err := median(func() (time.Duration, error) {
 			_, took, err := r.timed(command...)
 			return took, err
@@ -135,7 +143,9 @@ func (r relay) onCopy(more string, measure func(p project, port int) error) erro
 	p := project{r.bench, filepath.Join(r.Dir, "copy")}
 	defer os.RemoveAll(p.dir)
 	port, err := freePort()
-	if err = errors.Join(err, os.CopyFS(p.dir, os.DirFS(r.dir)), p.write("ebb.yaml", settings+more), p.setChannel("live", mllpSource(port))); err != nil {
+	err = errors.Join(err,
+		os.CopyFS(p.dir, os.DirFS(r.dir)), p.write("ebb.yaml", settings+more), p.setChannel("live", mllpSource(port)))
+	if err != nil {
 		return err
 	}
 	syscall.Sync() // or the sweep's first flushes would pay for the copy
@@ -154,7 +164,8 @@ func (r relay) onCopy(more string, measure func(p project, port int) error) erro
 func (r relay) sweep(work string, target float64, relation string) func(project, int) error {
 	return func(p project, _ int) error {
 		took, err := p.expect("deleted", r.Messages, "retention")
-		r.atLeast(work, float64(r.Messages)/took.Seconds(), target, "/s", fmt.Sprintf("%s the rate of filling, %.0f/s", relation, r.receiving))
+		r.atLeast(work, float64(r.Messages)/took.Seconds(), target, "/s",
+			fmt.Sprintf("%s the rate of filling, %.0f/s", relation, r.receiving))
 		return err
 	}
 }
@@ -174,6 +185,7 @@ func (r relay) latencyDuringSweep(p project, port int) error {
 	})
 	steady.first = quiet.acked
 	busy, err := steady.run(ctx)
-	r.atMost("ACK p99 at 1,000/s during a sweep", ms(busy.p99)/ms(quiet.p99), 3, "times that without", fmt.Sprintf("%.1f ms; %.1f ms without", ms(busy.p99), ms(quiet.p99)))
+	r.atMost("ACK p99 at 1,000/s during a sweep", ms(busy.p99)/ms(quiet.p99), 3, "times that without",
+		fmt.Sprintf("%.1f ms; %.1f ms without", ms(busy.p99), ms(quiet.p99)))
 	return errors.Join(err, sweep.Wait())
 }

@@ -28,6 +28,11 @@ const (
 	Admin    Role = "admin"
 )
 
+// RoleNames lists the roles that a token or group can have.
+func RoleNames() []string {
+	return []string{string(Viewer), string(Writer), string(Operator), string(Auditor), string(Legal), string(Admin)}
+}
+
 // A Caller is who asks, as the token or the operating system says.
 type Caller struct {
 	Actor    string   `json:"actor"`

@@ -3,7 +3,6 @@ package alarm
 
 import (
 	"cmp"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -81,12 +80,4 @@ func (s *Set) TakeRaised() []Alarm {
 	maps.Copy(s.raised, s.standing)
 	defer clear(s.raised)
 	return slices.Collect(maps.Values(s.raised))
-}
-
-// Counted writes a number with its noun, for a message.
-func Counted(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"ebb/engine/access"
 	"ebb/engine/config/paths"
 	"ebb/engine/config/schema"
 )
@@ -84,7 +85,7 @@ func (v Value) admin() Admin {
 		t := item.Block("name", "role", "token", "channels", "tenants")
 		token := Token{
 			Name:     t.Get("name").Required("ops").Name(taken),
-			Role:     t.Get("role").Required("viewer").Choice(Roles...),
+			Role:     t.Get("role").Required("viewer").Choice(access.RoleNames()...),
 			Token:    t.Get("token").Required("{ env: EBB_TOKEN }").Secret(),
 			Channels: t.Get("channels").scope(),
 			Tenants:  t.Get("tenants").scope(),
@@ -97,7 +98,7 @@ func (v Value) admin() Admin {
 		a.Tokens = append(a.Tokens, token)
 	}
 	for _, group := range b.Get("groups").Entries() {
-		a.Groups[group.Key] = group.Choice(Roles...)
+		a.Groups[group.Key] = group.Choice(access.RoleNames()...)
 	}
 	return a
 }

@@ -3,6 +3,8 @@ package config
 import (
 	"cmp"
 	"time"
+
+	"ebb/engine/access"
 )
 
 // OIDC is the identity provider through which people sign in to the console.
@@ -38,7 +40,7 @@ func (v Value) oidc() *OIDC {
 	}
 	roles := b.Get("roles").Doc("The role of each of the provider's groups.").Required("{ ebb-admins: admin }")
 	for _, group := range roles.Entries() {
-		o.Roles[group.Key] = group.Choice(Roles...)
+		o.Roles[group.Key] = group.Choice(access.RoleNames()...)
 	}
 	if len(o.Roles) == 0 {
 		roles.Refuse("name a group and its role, such as { ebb-admins: admin }", "is empty, so nobody could sign in")

@@ -229,9 +229,6 @@ type Subscriber struct {
 	Password string
 }
 
-// Roles are the roles that a token or group can have.
-var Roles = []string{"viewer", "writer", "operator", "auditor", "legal", "admin"}
-
 // Admin says who reaches the API.
 type Admin struct {
 	Listen *Endpoint // nil: the unix socket only

@@ -29,11 +29,11 @@ type clockWatch struct {
 }
 
 // Suspension says why scheduled sweeps wait, and for how much more running time.
-func (d *Deleter) Suspension() event.Doubted {
-	return projections.Look(d.Store, func(s *event.Checkpoint) event.Doubted { return s.Doubt })
+func (d *Deleter) Suspension() event.SweepsSuspended {
+	return projections.Look(d.Store, func(s *event.Checkpoint) event.SweepsSuspended { return s.Suspension })
 }
 
-func (d *Deleter) setSuspension(s event.Doubted) error {
+func (d *Deleter) setSuspension(s event.SweepsSuspended) error {
 	d.clock.served = 0
 	if err := d.Log.Append(&s); err != nil {
 		return err
@@ -47,7 +47,7 @@ func (d *Deleter) suspend() error {
 	}
 	d.Logger.Error("alarm", "code", alarm.ClockJumped, "cause",
 		"the clock is far ahead of the last event, so scheduled sweeps wait")
-	return d.setSuspension(event.Doubted{Code: alarm.ClockJumped, Remaining: suspendFor.Milliseconds()})
+	return d.setSuspension(event.SweepsSuspended{Code: alarm.ClockJumped, Remaining: suspendFor.Milliseconds()})
 }
 
 // CheckDowntime suspends sweeps if the last event is implausibly old. It must come before any commit.
@@ -85,7 +85,7 @@ func (d *Deleter) commitServed() error {
 	s := d.Suspension()
 	s.Remaining -= d.clock.served.Milliseconds()
 	if s.Remaining <= 0 {
-		s = event.Doubted{}
+		s = event.SweepsSuspended{}
 	}
 	return d.setSuspension(s)
 }
@@ -108,7 +108,7 @@ func (d *Deleter) LiftSuspension() error {
 	if d.Suspension().Remaining == 0 {
 		return nil
 	}
-	return d.setSuspension(event.Doubted{})
+	return d.setSuspension(event.SweepsSuspended{})
 }
 
 // Serve counts running time against a suspension.

@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -46,7 +47,13 @@ type action struct {
 	// refused is the ids not yet audited, by channel and refusal.
 	refused map[refusal]audit.Ranges
 	// counts is the deliveries so far, by channel and destination.
-	counts map[[2]string]int
+	counts map[destinationKey]int
+}
+
+type destinationKey struct{ channel, name string }
+
+func (k destinationKey) compare(o destinationKey) int {
+	return cmp.Or(cmp.Compare(k.channel, o.channel), cmp.Compare(k.name, o.name))
 }
 
 type refusal struct {
@@ -55,8 +62,9 @@ type refusal struct {
 }
 
 func (a *action) run(ctx context.Context) (ActionResult, error) {
-	a.refused, a.result.Preview = map[refusal]audit.Ranges{}, a.targets.Preview()
-	a.counts = map[[2]string]int{}
+	a.result.Preview = a.targets.Preview()
+	a.refused = map[refusal]audit.Ranges{}
+	a.counts = map[destinationKey]int{}
 	rows := a.deliverer.Finder.Named(a.caller, a.targets.IDs, func(id uint64) { a.refuse(id, "", fault.NoSuchMessage(id)) })
 	var q *search.Query
 	if len(a.targets.IDs) == 0 {
@@ -77,14 +85,15 @@ func (a *action) run(ctx context.Context) (ActionResult, error) {
 	switch {
 	case err != nil:
 	case a.result.Preview:
-		err = a.deliverer.Auditor.Record(q.Entry(a.caller, audit.Search, audit.Detail{"results": audit.Int(len(a.result.IDs)), "preview": audit.Text(a.name)}))
+		detail := audit.Detail{"results": audit.Int(len(a.result.IDs)), "preview": audit.Text(a.name)}
+		err = a.deliverer.Auditor.Record(q.Entry(a.caller, audit.Search, detail))
 	case q != nil && len(a.result.IDs)+len(a.result.Refused) == 0:
 		err = a.deliverer.Auditor.Record(q.Entry(a.caller, a.name, audit.Detail{"count": audit.Int(0)}))
 	default:
 		err = a.commit(nil)
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(a.counts), func(x, y [2]string) int { return slices.Compare(x[:], y[:]) }) {
-		a.result.Destinations = append(a.result.Destinations, DestinationCount{key[0], key[1], a.counts[key]})
+	for _, key := range slices.SortedFunc(maps.Keys(a.counts), destinationKey.compare) {
+		a.result.Destinations = append(a.result.Destinations, DestinationCount{key.channel, key.name, a.counts[key]})
 	}
 	return a.result, fault.Explain(err)
 }
@@ -105,10 +114,10 @@ func (a *action) byDelivery(q *search.Query) error {
 func (a *action) count(row *projections.Row, s scope) {
 	a.result.IDs = append(a.result.IDs, row.ID)
 	for _, i := range s.picked {
-		a.counts[[2]string{row.Channel, row.Deliveries[i].Destination}]++
+		a.counts[destinationKey{row.Channel, row.Deliveries[i].Destination}]++
 	}
 	for _, name := range s.unreached {
-		a.counts[[2]string{row.Channel, name}]++
+		a.counts[destinationKey{row.Channel, name}]++
 	}
 }
 
@@ -203,9 +212,12 @@ func (a *action) stillHolds(c *change, now *projections.Row) bool {
 		return true
 	}
 	s, why := a.choose(now)
-	samePlace := func(i int) bool { return isQueued(&now.Deliveries[i]) == isQueued(&old.Deliveries[i]) }
-	return why == nil && s.equal(c.scope) && now.Replays == old.Replays && now.Outcome == old.Outcome && now.Fields == old.Fields &&
-		len(now.Deliveries) == len(old.Deliveries) && !slices.ContainsFunc(s.picked, func(i int) bool { return !samePlace(i) })
+	if why != nil || !s.equal(c.scope) || len(now.Deliveries) != len(old.Deliveries) {
+		return false
+	}
+	sameGeneration := now.Replays == old.Replays && now.Outcome == old.Outcome && now.Fields == old.Fields
+	movedInQueue := func(i int) bool { return now.Deliveries[i].IsQueued() != old.Deliveries[i].IsQueued() }
+	return sameGeneration && !slices.ContainsFunc(s.picked, movedInQueue)
 }
 
 // consider returns the change for one message, or nil if it is passed over, refused or only counted.
@@ -281,7 +293,9 @@ func (a *action) commit(changes []*change) error {
 			c.done()
 		}
 		if c.failure.Code != "" {
-			a.result.Failed = append(a.result.Failed, fault.Fault{ID: c.row.ID, Code: c.failure.Code, Message: c.failure.Summary})
+			a.result.Failed = append(a.result.Failed, fault.Fault{
+				ID: c.row.ID, Code: c.failure.Code, Message: c.failure.Summary,
+			})
 		}
 	}
 	// A worker reads rows without waiting, and must not send what was just cleared.

@@ -16,7 +16,10 @@ import (
 
 // connectorDelivery is a job as its destination is given it.
 func (o *Outbox) connectorDelivery(settings config.Destination, j job) (connector.Delivery, error) {
-	d := connector.Delivery{Message: j.row.ID, N: j.delivery.N, Generation: j.delivery.Replays + 1, Attempts: j.delivery.Attempts, Body: j.body}
+	d := connector.Delivery{
+		Message: j.row.ID, N: j.delivery.N, Generation: j.delivery.Replays + 1, Attempts: j.delivery.Attempts,
+		Body: j.body,
+	}
 	if !settings.UsesMeta && settings.Response == "" {
 		return d, nil
 	}
@@ -25,7 +28,8 @@ func (o *Outbox) connectorDelivery(settings config.Destination, j job) (connecto
 		return d, err
 	}
 	own, err := o.Store.Content(j.row).Meta(j.delivery)
-	d.Received, d.Source = projections.Time(j.row.Received), fields.Source
+	d.Received = projections.Time(j.row.Received)
+	d.Source = fields.Source
 	d.Meta = pipeline.WithNoted(pipeline.MetaOf(&fields), own)
 	return d, err
 }
@@ -74,7 +78,8 @@ func (o *Outbox) respond(a *attempt, given connector.Delivery, answer connector.
 	why := pipeline.FailureOf(err)
 	a.Status, a.Code, a.text = event.Failed, why.Code, why.Text
 	if why.Code != fault.CodeRejected {
-		a.Code, a.text = codeResponse, "the receiver took it, and the response script failed: "+why.Text
+		a.Code = codeResponse
+		a.text = "the receiver took it, and the response script failed: " + why.Text
 	}
 }
 
@@ -90,16 +95,14 @@ func (o *Outbox) notedFields(attempts []attempt) (encoded [][]byte, err error) {
 			continue
 		}
 		if fieldsOf != a.ID {
-			if err := o.Store.Applied(); err != nil {
+			row, err := o.Store.AppliedRow(a.ID)
+			if err != nil {
 				return nil, err
 			}
-			row, err := o.Store.Row(a.ID)
-			if err == nil && (row == nil || row.Dropped != 0) {
+			if row == nil || row.Dropped != 0 {
 				continue
-			} else if err == nil {
-				fields, err = o.Store.Fields(row)
 			}
-			if err != nil {
+			if fields, err = o.Store.Fields(row); err != nil {
 				return nil, err
 			}
 			fieldsOf = a.ID

@@ -26,21 +26,18 @@ type attempt struct {
 	retryAfter time.Duration
 }
 
-// spareCleared keeps an attempt that failed from undoing a clear that came while it was in flight.
-func (o *Outbox) spareCleared(attempts []attempt) error {
+// keepCleared keeps an attempt that failed from undoing a clear that came while it was in flight.
+func (o *Outbox) keepCleared(attempts []attempt) error {
 	for i := range attempts {
 		a := &attempts[i]
 		if a.Status == event.Delivered {
 			continue
 		}
-		if err := o.Store.Applied(); err != nil {
-			return err
-		}
-		row, err := o.Store.Row(a.ID)
+		row, err := o.Store.AppliedRow(a.ID)
 		if err != nil {
 			return err
 		}
-		if row == nil || !isPending(row.Delivery(a.Destination, a.N)) {
+		if row == nil || !row.Delivery(a.Destination, a.N).IsPending() {
 			a.Status, a.Blocking, a.text = event.Cleared, false, ""
 		}
 	}
@@ -58,7 +55,7 @@ func (o *Outbox) complete(attempts []attempt, commit Commit) error {
 	}
 	var drop deletion.Drop
 	err := o.Deleter.BetweenDecisions(func() (err error) {
-		if err := o.spareCleared(attempts); err != nil {
+		if err := o.keepCleared(attempts); err != nil {
 			return err
 		}
 		if drops {

@@ -10,7 +10,9 @@ import (
 
 // SendDirect sends deliveries that are in no queue, and commits what became of them. It returns outcomes
 // as far as the window of the first that is not settled. Calls for one channel must take turns.
-func (o *Outbox) SendDirect(ctx context.Context, settings config.Destination, deliveries []connector.Delivery) (all []connector.Outcome, err error) {
+func (o *Outbox) SendDirect(
+	ctx context.Context, settings config.Destination, deliveries []connector.Delivery,
+) (all []connector.Outcome, err error) {
 	o.sending.RLock()
 	defer o.sending.RUnlock()
 	destination, err := o.directDestination(settings)
@@ -26,7 +28,9 @@ func (o *Outbox) SendDirect(ctx context.Context, settings config.Destination, de
 }
 
 // AskDirect is SendDirect for one query that a sender waits for. Many may be in flight.
-func (o *Outbox) AskDirect(ctx context.Context, settings config.Destination, query connector.Delivery) (*connector.Reply, error) {
+func (o *Outbox) AskDirect(
+	ctx context.Context, settings config.Destination, query connector.Delivery,
+) (*connector.Reply, error) {
 	outcome := o.query(ctx, settings, query)
 	return replyWith(outcome), o.commitDirect(settings.Name, []connector.Delivery{query}, []connector.Outcome{outcome})
 }

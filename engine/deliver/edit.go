@@ -23,8 +23,8 @@ import (
 // Editable returns the index of the delivery to a destination that an edit would replace: the first that has failed,
 // else the first that waits, else the only one. It is -1 if there is none, and ambiguous if there are several to choose from.
 func Editable(row *projections.Row, destination string) (index int, ambiguous bool) {
-	outputs := Outputs(row, destination)
-	for _, test := range []func(*event.Delivery) bool{hasFailed, isPending} {
+	outputs := currentOutputs(row, destination)
+	for _, test := range []func(*event.Delivery) bool{(*event.Delivery).IsFailed, (*event.Delivery).IsPending} {
 		if at := slices.IndexFunc(outputs, func(i int) bool { return test(&row.Deliveries[i]) }); at >= 0 {
 			return outputs[at], false
 		}
@@ -46,8 +46,9 @@ func (o *Outbox) editScope(row *projections.Row, req ReplayRequest) (scope, *fau
 	d := &row.Deliveries[i]
 	switch {
 	case ambiguous:
-		return scope{}, refuse(row, "several-outputs", "has several outputs for that destination, and none has failed: send the mended one as a new message")
-	case isPending(d) && d.Rejects == 0 && (d.Awaited || o.queue(d.Destination).workers.Load() > 0):
+		return scope{}, refuse(row, "several-outputs",
+			"has several outputs for that destination, and none has failed: send the mended one as a new message")
+	case d.IsPending() && d.Rejects == 0 && (d.Awaited || o.queue(d.Destination).workers.Load() > 0):
 		return scope{}, refuse(row, "pending", "may be on its way at this moment: pause the destination first")
 	}
 	s := scope{picked: []int{i}}
@@ -57,7 +58,8 @@ func (o *Outbox) editScope(row *projections.Row, req ReplayRequest) (scope, *fau
 
 // planEdit puts an operator's bytes in the place of one output. The body and that output stay as they were.
 func (o *Outbox) planEdit(row *projections.Row, s scope, req ReplayRequest) (*change, error) {
-	schema, settings := o.Settings.Current().Schema(o.name), o.channel.Settings()
+	schema := o.Settings.Current().Schema(o.name)
+	settings := o.channel.Settings()
 	at := slices.IndexFunc(settings.Destinations, func(d config.Destination) bool { return d.Name == req.Destination })
 	if schema == nil || at < 0 {
 		return nil, fault.NoSuchChannel(o.name)
@@ -73,7 +75,7 @@ func (o *Outbox) planEdit(row *projections.Row, s scope, req ReplayRequest) (*ch
 	}
 	content := o.Store.Content(row)
 	original, originalErr := content.Output(old)
-	if !hasOutput(old) {
+	if !old.HasOutput() {
 		original, originalErr = content.Body()
 	}
 	noted, metaErr := content.Meta(old)
@@ -85,14 +87,20 @@ func (o *Outbox) planEdit(row *projections.Row, s scope, req ReplayRequest) (*ch
 	if after.Unparsed != nil {
 		before = after // the destination has another format, in which the channel's fields cannot be read
 	}
-	if tenant := after.Secret.Tenant; tenant != "" && tenant != before.Secret.Tenant && !row.OfTenant(o.Store.TenantTag(tenant)) {
-		return nil, refuse(row, "other-tenant", "would become another tenant's, whose holds and purges would miss it: send it as a new message, and clear this one")
+	tenant := after.Secret.Tenant
+	changesTenant := tenant != "" && tenant != before.Secret.Tenant
+	if changesTenant && !row.OfTenant(o.Store.TenantTag(tenant)) {
+		return nil, refuse(row, "other-tenant", "would become another tenant's, whose holds and purges would miss it: "+
+			"send it as a new message, and clear this one")
 	}
 
 	g := pipeline.Generation{Parts: [][]byte{nil, edited}}
-	g.Deliveries = []event.Delivery{{Destination: req.Destination, Status: event.Pending, Part: 1, For: outputNumber(old), Edited: true}}
+	g.Deliveries = []event.Delivery{{
+		Destination: req.Destination, Status: event.Pending, Part: 1, For: outputNumber(old), Edited: true,
+	}}
 	g.Deliveries[0].MetaPart = g.Part(editedMeta(pipeline.WithNoted(pipeline.MetaOf(&fields), noted), before.Fields, after.Fields))
-	if err := o.repeat(&g, row, slices.DeleteFunc(slices.Clone(s.picked), func(i int) bool { return i == replaced }), true); err != nil {
+	stuck := slices.DeleteFunc(slices.Clone(s.picked), func(i int) bool { return i == replaced })
+	if err := o.repeat(&g, row, stuck, true); err != nil {
 		return nil, err
 	}
 	schema.Add(&fields, after.Fields.Values)

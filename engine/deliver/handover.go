@@ -76,7 +76,7 @@ func (w *Worker) handOver(ctx context.Context, jobs []job) (pause time.Duration,
 	case refusal.IsOfInput():
 		outcome.Status = connector.Rejected
 	}
-	return w.settle(jobs[:1], []connector.Outcome{outcome}, make([]connector.Delivery, 1))
+	return w.settleOne(jobs[0], outcome)
 }
 
 func (o *Outbox) stillPending(jobs []job) error {
@@ -87,7 +87,7 @@ func (o *Outbox) stillPending(jobs []job) error {
 		row, err := o.Store.Row(j.row.ID)
 		if err != nil {
 			return err
-		} else if row == nil || !isPending(row.Delivery(j.delivery.Destination, j.delivery.N)) {
+		} else if row == nil || !row.Delivery(j.delivery.Destination, j.delivery.N).IsPending() {
 			return errChanged
 		}
 	}

@@ -100,11 +100,15 @@ func (o *Outbox) hasDestination(name string) bool {
 }
 
 // openDestination makes a destination, and has it finish what a stop cut short.
-func (o *Outbox) openDestination(settings config.Destination, revise func(connector.Delivery, connector.Outcome)) (connector.Destination, error) {
+func (o *Outbox) openDestination(
+	settings config.Destination, revise func(connector.Delivery, connector.Outcome),
+) (connector.Destination, error) {
 	destination, err := registry.NewDestination(settings, connector.DestinationOptions{
-		Project: o.Settings.Current().Project, Channel: o.name, Name: settings.Name, Format: o.channel.Settings().FormatFor(settings),
+		Project: o.Settings.Current().Project, Channel: o.name, Name: settings.Name,
+		Format: o.channel.Settings().FormatFor(settings),
 		Alarm:  func(code, message string) { o.Alarms.RaiseFor(code, o.name, settings.Name, message) },
-		Revise: revise, Hold: settings.HoldOnReject && revise != nil, Log: o.Logger.With("channel", o.name, "destination", settings.Name),
+		Revise: revise, Hold: settings.HoldOnReject && revise != nil,
+		Log: o.Logger.With("channel", o.name, "destination", settings.Name),
 		ScriptInput: func(d connector.Delivery) script.Input {
 			scripts, _ := o.channel.Pipeline() // it loaded before any delivery was made
 			return scripts.DeliveryInput(settings.Name, d)

@@ -47,7 +47,7 @@ func (o *Outbox) PausedForSenders() string {
 	settings := o.channel.Settings()
 	for i := range settings.Destinations {
 		name := settings.Destinations[i].Name
-		if (o.PassesThrough() || settings.Source != nil && settings.Source.Reply == name) && o.Paused(name) {
+		if (o.PassesThrough() || answersSenders(settings, name)) && o.Paused(name) {
 			return name
 		}
 	}
@@ -67,11 +67,13 @@ func (o *Outbox) HoldQueues(g *pipeline.Generation) {
 	notTaken := []string{fault.CodeUnparsed, fault.CodeBadRecord, fault.CodeRejected}
 	for i := range settings.Destinations {
 		d := &settings.Destinations[i]
-		if !d.HoldOnReject || o.PassesThrough() || o.DryRun() || settings.Source != nil && settings.Source.Reply == d.Name {
+		if !d.HoldOnReject || o.PassesThrough() || o.DryRun() || answersSenders(settings, d.Name) {
 			continue
 		}
 		if g.Outcome == event.Failed && !slices.Contains(notTaken, g.Failure.Code) {
-			g.Deliveries = append(g.Deliveries, event.Delivery{Destination: d.Name, N: 1, Status: event.Failed, Part: event.NoPart, Code: g.Failure.Code})
+			placeholder := event.FailedDelivery(d.Name, g.Failure.Code)
+			placeholder.N = 1
+			g.Deliveries = append(g.Deliveries, placeholder)
 		}
 		for j := range g.Deliveries {
 			if own := &g.Deliveries[j]; own.Destination == d.Name && own.Status == event.Failed {

@@ -14,10 +14,8 @@ import (
 	"ebb/engine/lookup"
 	"ebb/engine/pipeline"
 	"ebb/engine/project"
-	"ebb/eventlog"
 	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
-	"ebb/eventlog/keys"
 	"ebb/projections"
 )
 
@@ -103,7 +101,8 @@ func (o *Outbox) planReplay(ctx context.Context, row *projections.Row, about sco
 	}
 	g, fields, err := l.Reread(ctx, s, call, stored)
 	if unreachable, ok := errors.AsType[*lookup.Error](err); ok {
-		return nil, fault.Errorf(fault.Unavailable, "lookup-unreachable", "message %d: %v", row.ID, unreachable).WithHint("replay it once that answers")
+		return nil, fault.Errorf(fault.Unavailable, "lookup-unreachable", "message %d: %v", row.ID, unreachable).
+			WithHint("replay it once that answers")
 	} else if err != nil {
 		return nil, err
 	}
@@ -122,18 +121,21 @@ func (o *Outbox) planReplay(ctx context.Context, row *projections.Row, about sco
 
 // narrow keeps, of what the scripts made, only what stands for the deliveries in a scope.
 func narrow(g *pipeline.Generation, row *projections.Row, s scope) *fault.Error {
-	made, texts := g.Deliveries, append(g.Errors, make([]string, len(g.Deliveries)-len(g.Errors))...)
+	made := g.Deliveries
+	texts := append(g.Errors, make([]string, len(g.Deliveries)-len(g.Errors))...)
 	if g.Outcome == event.Failed {
 		// The message's other deliveries stand, so the failure is that of these alone.
 		for _, name := range s.destinations(row) {
-			made = append(made, event.Delivery{Destination: name, Status: event.Failed, Part: event.NoPart, Code: g.Failure.Code})
+			made = append(made, event.FailedDelivery(name, g.Failure.Code))
 			texts = append(texts, cmp.Or(g.Failure.Text, g.Failure.Summary))
 		}
 	}
 	g.Deliveries, g.Errors = nil, nil
 	keep := func(i, inPlaceOf int) {
-		g.Deliveries, g.Errors = append(g.Deliveries, made[i]), append(g.Errors, texts[i])
-		g.Deliveries[len(g.Deliveries)-1].For = inPlaceOf
+		kept := made[i]
+		kept.For = inPlaceOf
+		g.Deliveries = append(g.Deliveries, kept)
+		g.Errors = append(g.Errors, texts[i])
 	}
 	for _, name := range s.destinations(row) {
 		var fresh []int
@@ -142,7 +144,7 @@ func narrow(g *pipeline.Generation, row *projections.Row, s scope) *fault.Error 
 				fresh = append(fresh, i)
 			}
 		}
-		old := Outputs(row, name)
+		old := currentOutputs(row, name)
 		if !slices.ContainsFunc(old, func(i int) bool { return !s.has(i) }) {
 			for _, i := range fresh {
 				keep(i, 0)
@@ -150,7 +152,7 @@ func narrow(g *pipeline.Generation, row *projections.Row, s scope) *fault.Error 
 			continue
 		}
 		// Some outputs stay, so the new ones are matched with the old by their order.
-		failure := slices.IndexFunc(fresh, func(i int) bool { return !hasOutput(&made[i]) })
+		failure := slices.IndexFunc(fresh, func(i int) bool { return !made[i].HasOutput() })
 		for at, i := range old {
 			switch number := outputNumber(&row.Deliveries[i]); {
 			case !s.has(i):
@@ -159,8 +161,9 @@ func narrow(g *pipeline.Generation, row *projections.Row, s scope) *fault.Error 
 			case failure >= 0:
 				keep(fresh[failure], number)
 			default:
-				return refuse(row, "outputs-changed", fmt.Sprintf("had %d outputs for %s and now has %d, so which to send cannot be told: "+
-					"resend or edit it; or clear it, and then replay them all", len(old), name, len(fresh)))
+				return refuse(row, "outputs-changed",
+					fmt.Sprintf("had %d outputs for %s and now has %d, so which to send cannot be told: "+
+						"resend or edit it; or clear it, and then replay them all", len(old), name, len(fresh)))
 			}
 		}
 	}
@@ -184,13 +187,13 @@ func (o *Outbox) planResend(row *projections.Row, s scope) (*change, error) {
 // generation must have no parts of its own.
 func (o *Outbox) repeat(g *pipeline.Generation, row *projections.Row, indexes []int, copies bool) error {
 	content := o.Store.Content(row)
-	inOrder := func(a, b int) int { return outputNumber(&row.Deliveries[a]) - outputNumber(&row.Deliveries[b]) }
-	for _, i := range slices.SortedStableFunc(slices.Values(indexes), inOrder) {
+	for _, i := range inOutputOrder(row, indexes) {
 		old := &row.Deliveries[i]
 		d := event.Delivery{
-			Destination: old.Destination, Status: event.Pending, Part: old.Part, MetaPart: old.MetaPart, For: outputNumber(old), Edited: old.Edited,
+			Destination: old.Destination, Status: event.Pending, Part: old.Part, MetaPart: old.MetaPart,
+			For: outputNumber(old), Edited: old.Edited,
 		}
-		if !hasOutput(old) {
+		if !old.HasOutput() {
 			d.Status, d.Code = event.Failed, old.Code
 		} else if copies {
 			output, outputErr := content.Output(old)
@@ -198,7 +201,8 @@ func (o *Outbox) repeat(g *pipeline.Generation, row *projections.Row, indexes []
 			if err := cmp.Or(outputErr, metaErr); err != nil {
 				return err
 			}
-			d.Part, d.MetaPart = addPart(g, output), 0
+			d.Part = addPart(g, output)
+			d.MetaPart = 0
 			if meta != nil {
 				d.MetaPart = addPart(g, meta)
 			}
@@ -215,60 +219,4 @@ func addPart(g *pipeline.Generation, output []byte) int {
 	}
 	g.Parts = append(g.Parts, output)
 	return len(g.Parts) - 1
-}
-
-// planGeneration puts a new generation in the place of a scope.
-func (o *Outbox) planGeneration(row *projections.Row, s scope, replayed *event.Replayed, g *pipeline.Generation, fields []byte) (*change, error) {
-	key, err := o.Log.Keys.Get(row.KeySlot(), keys.Content)
-	if keys.IsLost(err) {
-		return nil, projections.ErrGone
-	} else if err != nil {
-		return nil, err
-	}
-	c := &change{failure: g.Failure, done: func() { o.AnnounceOutcome(row.ID, g) }}
-	if i := slices.IndexFunc(g.Deliveries, func(d event.Delivery) bool { return d.Status == event.Failed }); i >= 0 {
-		d := g.Deliveries[i]
-		c.failure = pipeline.Failure{Code: d.Code, Summary: "the scripts gave no output for destination " + d.Destination}
-	}
-	replayed.ID = row.ID
-	if !s.whole {
-		replayed.Partial, replayed.Replaces = true, s.picked
-		o.keepFailure(g, row, s)
-	}
-	o.HoldBack(g.Deliveries)
-	o.HoldQueues(g)
-	enqueue(g.Deliveries, row, s)
-	packed := packOutputs(g)
-	c.add = func(tx eventlog.Tx) {
-		sealOutputs(tx, &key, g, packed, replayed, fields)
-		tx.Add(replayed)
-	}
-	return c, nil
-}
-
-// keepFailure is for a message that failed before delivery, and now goes to only some destinations.
-// It gives each other one a failed delivery, since the message would otherwise pass for delivered.
-func (o *Outbox) keepFailure(g *pipeline.Generation, row *projections.Row, s scope) {
-	for _, d := range o.channel.Settings().Destinations {
-		if row.Outcome == event.Failed && !slices.Contains(s.unreached, d.Name) && pick(row, d.Name, always) == nil {
-			g.Deliveries = append(g.Deliveries, event.Delivery{Destination: d.Name, Status: event.Failed, Part: event.NoPart, Code: row.Code})
-		}
-	}
-}
-
-// enqueue numbers new deliveries after the old. Where one that they replace stands in a queue, they take its place.
-func enqueue(deliveries []event.Delivery, row *projections.Row, s scope) {
-	last, place := map[string]int{}, map[string]uint64{}
-	for i := range row.Deliveries {
-		old := &row.Deliveries[i]
-		last[old.Destination] = max(last[old.Destination], old.N)
-		if s.has(i) && isQueued(old) {
-			place[old.Destination] = min(cmp.Or(place[old.Destination], old.Order), old.Order)
-		}
-	}
-	for i := range deliveries {
-		d := &deliveries[i]
-		last[d.Destination]++
-		d.N, d.Replays, d.Order = last[d.Destination], row.Replays+1, place[d.Destination]
-	}
 }

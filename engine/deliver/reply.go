@@ -19,11 +19,15 @@ import (
 func (o *Outbox) ReplyDestination() (config.Destination, bool) {
 	settings := o.channel.Settings()
 	for _, d := range settings.Destinations {
-		if settings.Source != nil && settings.Source.Reply == d.Name {
+		if answersSenders(settings, d.Name) {
 			return d, true
 		}
 	}
 	return config.Destination{}, false
+}
+
+func answersSenders(c *config.Channel, destination string) bool {
+	return c.Source != nil && c.Source.Reply == destination
 }
 
 // Replies reports whether the channel's source answers with a destination's answer.
@@ -49,10 +53,7 @@ func (o *Outbox) Ask(ctx context.Context, id uint64) (reply *connector.Reply, er
 	if !replies {
 		return nil, nil
 	}
-	if err := o.Store.Applied(); err != nil {
-		return nil, err
-	}
-	row, err := o.Store.Row(id)
+	row, err := o.Store.AppliedRow(id)
 	if err != nil || row == nil {
 		return nil, err
 	}
@@ -91,23 +92,26 @@ func scriptFailure(code, text string) *connector.Reply {
 	return &connector.Reply{Code: code, Text: text}
 }
 
-// ReplyOf returns what a sender gets on the word of the channel's scripts alone, or nil.
+// ReplyOf returns what a sender gets from the channel's scripts, without any destination being asked, or nil.
 func ReplyOf(g *pipeline.Generation, awaitsAnswer bool) *connector.Reply {
 	code := g.Failure.Code
+	scriptFailed := code != "" && code != fault.CodeUnparsed && code != fault.CodeBadRecord
 	switch {
 	case g.ReplyHead != nil:
-		return &connector.Reply{Answer: connector.Answer{Status: g.ReplyHead.Status, Header: g.ReplyHead.Header,
-			Body: g.Reply}, Verbatim: true}
+		answer := connector.Answer{Status: g.ReplyHead.Status, Header: g.ReplyHead.Header, Body: g.Reply}
+		return &connector.Reply{Answer: answer, Verbatim: true}
 	case g.Reply != nil:
 		return &connector.Reply{Answer: connector.Answer{Body: g.Reply}}
-	case code == fault.CodeRejected, awaitsAnswer && code != "" && code != fault.CodeUnparsed && code != fault.CodeBadRecord:
+	case code == fault.CodeRejected, awaitsAnswer && scriptFailed:
 		return scriptFailure(code, g.Failure.Text)
 	}
 	return nil
 }
 
 // askOnce makes and commits the one attempt that an awaited delivery gets.
-func (o *Outbox) askOnce(ctx context.Context, settings config.Destination, j job, afterFailure bool) (*connector.Reply, error) {
+func (o *Outbox) askOnce(
+	ctx context.Context, settings config.Destination, j job, afterFailure bool,
+) (*connector.Reply, error) {
 	query, err := o.connectorDelivery(settings, j)
 	if err != nil {
 		return nil, err
@@ -148,14 +152,16 @@ func (o *Outbox) query(ctx context.Context, settings config.Destination, query c
 	ctx, cancel := context.WithTimeout(ctx, settings.Timeout)
 	defer cancel()
 	outcome := destination.(connector.Asker).Ask(ctx, query)
-	answered := outcome.Answer.Status != 0 || outcome.Answer.Body != nil
-	if !outcome.Settled() && !answered && (outcome.Code == "timeout" || ctx.Err() != nil) {
+	if outcome.Settled() || outcome.Answer.Status != 0 || outcome.Answer.Body != nil {
+		return outcome
+	}
+	if outcome.Code == "timeout" || ctx.Err() != nil {
 		outcome.Status, outcome.Code = connector.Failed, connector.CodeReplyTimeout
 		outcome.Text = fmt.Sprintf("no answer came within %s, and the message was not sent", settings.Timeout)
 		if outcome.Sent {
 			outcome.Text = fmt.Sprintf("the message was sent, and no answer came within %s", settings.Timeout)
 		}
-	} else if !outcome.Settled() && !answered && outcome.Sent {
+	} else if outcome.Sent {
 		outcome.Text = fmt.Sprintf("the message was sent, and no answer came (%s: %s)", outcome.Code, outcome.Text)
 	}
 	return outcome
@@ -163,12 +169,14 @@ func (o *Outbox) query(ctx context.Context, settings config.Destination, query c
 
 // awaitedNow reports whether a delivery's sender is of this run, and so makes the attempt itself.
 func (w *Worker) awaitedNow(row *projections.Row, d *event.Delivery) bool {
-	return isPending(d) && d.Awaited && row.ID >= w.outbox.firstID
+	return d.IsPending() && d.Awaited && row.ID >= w.outbox.firstID
 }
 
 // failAbandoned fails an awaited delivery whose sender was cut off by a stop.
 func (w *Worker) failAbandoned(row *projections.Row, d *event.Delivery) error {
 	a := attempt{row: row, text: "the engine stopped while the sender waited; the message may have been sent"}
-	a.Attempted = event.Attempted{ID: row.ID, Destination: d.Destination, N: d.N, Status: event.Failed, Code: connector.CodeReplyTimeout}
+	a.Attempted = event.Attempted{
+		ID: row.ID, Destination: d.Destination, N: d.N, Status: event.Failed, Code: connector.CodeReplyTimeout,
+	}
 	return w.outbox.complete([]attempt{a}, nil)
 }

@@ -13,10 +13,7 @@ import (
 // ReplyAgain returns what the sender of a stored message got in place of an acknowledgement, or nil.
 // It is for a request that is repeated, and sends nothing.
 func (o *Outbox) ReplyAgain(id uint64) (*connector.Reply, error) {
-	if err := o.Store.Applied(); err != nil {
-		return nil, err
-	}
-	row, err := o.Store.Row(id)
+	row, err := o.Store.AppliedRow(id)
 	if err != nil || row == nil {
 		return nil, err
 	}
@@ -57,7 +54,8 @@ func (o *Outbox) scriptsReply(row *projections.Row) (*connector.Reply, error) {
 
 func (o *Outbox) storedAnswer(row *projections.Row, d *event.Delivery) (*connector.Reply, error) {
 	if row.Dropped != 0 {
-		return &connector.Reply{Code: "content-dropped", Text: "the answer to the first request with this key is no longer kept"}, nil
+		const text = "the answer to the first request with this key is no longer kept"
+		return &connector.Reply{Code: "content-dropped", Text: text}, nil
 	}
 	content := o.Store.Content(row)
 	answer, err := content.Answer(d)

@@ -47,7 +47,8 @@ func (r ReplayRequest) Check() error {
 	case r.Edited != "" && r.EditedBase64 != "":
 		return fault.BadRequest("give either edited or editedBase64")
 	case len(r.IDs) != 1 || r.Destination == "":
-		return fault.BadRequest("an edit is of one message, for one destination").WithHint("give one id, and `--destination NAME`")
+		return fault.BadRequest("an edit is of one message, for one destination").
+			WithHint("give one id, and `--destination NAME`")
 	}
 	return cmp.Or(r.Targets.Check(), search.Selector{}.CheckReason(r.Reason))
 }

@@ -13,7 +13,7 @@ type sent struct {
 	n       int
 }
 
-// keepForRevision keeps a message's content from being dropped until its receiver has had the last word.
+// keepForRevision keeps a message's content from being dropped while its receiver may still reject the delivery.
 func (w *Worker) keepForRevision(d sent) {
 	if !w.provisional[d] {
 		w.provisional[d] = true
@@ -28,7 +28,7 @@ func (w *Worker) endRevision(d sent) {
 	}
 }
 
-// revise acts on a receiver's last word on a delivery that is committed as delivered.
+// revise acts on a receiver's final answer to a delivery that is committed as delivered.
 func (w *Worker) revise(v connector.Delivery, outcome connector.Outcome) {
 	var err error
 	if outcome.Status != connector.Delivered {
@@ -36,7 +36,9 @@ func (w *Worker) revise(v connector.Delivery, outcome connector.Outcome) {
 	}
 	w.endRevision(sent{v.Message, v.N})
 	if outcome.Status == connector.Delivered {
-		err = w.outbox.dropIfDelivered(&event.Attempted{ID: v.Message, Destination: w.Settings.Name, N: v.N, Status: event.Delivered})
+		err = w.outbox.dropIfDelivered(&event.Attempted{
+			ID: v.Message, Destination: w.Settings.Name, N: v.N, Status: event.Delivered,
+		})
 	}
 	if err != nil {
 		w.outbox.Logger.Error("a receiver's second answer could not be recorded", "channel", w.outbox.name,
@@ -47,12 +49,11 @@ func (w *Worker) revise(v connector.Delivery, outcome connector.Outcome) {
 func (w *Worker) failAfterAll(v connector.Delivery, outcome connector.Outcome) error {
 	o := w.outbox
 	a := attempt{text: outcome.Text}
-	a.Attempted = event.Attempted{ID: v.Message, Destination: w.Settings.Name, N: v.N, Status: event.Failed, Code: outcome.Code, Revised: true}
+	a.Attempted = event.Attempted{
+		ID: v.Message, Destination: w.Settings.Name, N: v.N, Status: event.Failed, Code: outcome.Code, Revised: true,
+	}
 	return o.Deleter.BetweenDecisions(func() (err error) {
-		if err := o.Store.Applied(); err != nil {
-			return err
-		}
-		if a.row, err = o.Store.Row(v.Message); err != nil || a.row == nil {
+		if a.row, err = o.Store.AppliedRow(v.Message); err != nil || a.row == nil {
 			return err
 		}
 		if d := a.row.Delivery(a.Destination, a.N); d == nil || d.Replaced || d.Status != event.Delivered {

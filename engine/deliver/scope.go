@@ -58,13 +58,14 @@ func pick(row *projections.Row, destination string, test func(*event.Delivery) b
 
 func always(*event.Delivery) bool { return true }
 
-func hasFailed(d *event.Delivery) bool { return d.Status == event.Failed }
+// currentOutputs returns the indexes of a message's current deliveries to a destination, in the order of its outputs.
+func currentOutputs(row *projections.Row, destination string) []int {
+	return inOutputOrder(row, pick(row, destination, always))
+}
 
-func hasOutput(d *event.Delivery) bool { return d.Part != event.NoPart }
-
-// Outputs returns the indexes of a message's current deliveries to a destination, in the order of its outputs.
-func Outputs(row *projections.Row, destination string) []int {
-	return slices.SortedStableFunc(slices.Values(pick(row, destination, always)), func(a, b int) int {
+// inOutputOrder returns indexes of a row's deliveries, sorted by the order of their outputs.
+func inOutputOrder(row *projections.Row, indexes []int) []int {
+	return slices.SortedStableFunc(slices.Values(indexes), func(a, b int) int {
 		return outputNumber(&row.Deliveries[a]) - outputNumber(&row.Deliveries[b])
 	})
 }
@@ -87,15 +88,17 @@ func refuse(row *projections.Row, code, cause string) *fault.Error {
 // replayScope says what a replay sends again. An empty scope means that a filter passes the message over.
 func (o *Outbox) replayScope(row *projections.Row, req ReplayRequest) (s scope, why *fault.Error) {
 	byID, status := len(req.IDs) > 0, req.Status
-	if byID && (row.Outcome == event.Failed || pick(row, req.Destination, hasFailed) != nil) {
+	if byID && (row.Outcome == event.Failed || pick(row, req.Destination, (*event.Delivery).IsFailed) != nil) {
 		status = event.Failed.String() // what was delivered beside a failure is not sent twice
 	}
 	wanted := deliveryStatus(status)
 	s.picked = pick(row, req.Destination, func(d *event.Delivery) bool { return status == "" || d.Status == wanted })
 	current := pick(row, "", always)
 	reachedNone := len(current) == 0 || row.AwaitsScripts()
-	ofOutcome := status == "" || wanted == event.Failed && row.Outcome == event.Failed ||
-		status == row.Status().String() && (reachedNone || row.Outcome == wanted)
+	failedBeforeDelivery := wanted == event.Failed && row.Outcome == event.Failed
+	hasStatusItself := status == row.Status().String() && (reachedNone || row.Outcome == wanted)
+	// ofOutcome is set if the replay is about the message itself, and not only about some of its deliveries.
+	ofOutcome := status == "" || failedBeforeDelivery || hasStatusItself
 	if !ofOutcome && s.picked == nil {
 		return scope{}, nil
 	}
@@ -112,7 +115,7 @@ func (o *Outbox) replayScope(row *projections.Row, req ReplayRequest) (s scope, 
 		return s, refuse(row, "awaited", "is one whose sender waited for the answer, so it is replayed only by its id")
 	}
 	if !s.whole {
-		s.drop(row, func(d *event.Delivery) bool { return !o.hasDestination(d.Destination) || req.Resend && !hasOutput(d) })
+		s.drop(row, func(d *event.Delivery) bool { return !o.hasDestination(d.Destination) || req.Resend && !d.HasOutput() })
 	}
 	switch {
 	case s.isEmpty() && req.Resend:
@@ -128,7 +131,7 @@ func (o *Outbox) replayScope(row *projections.Row, req ReplayRequest) (s scope, 
 
 func (o *Outbox) refuseReplay(row *projections.Row, req ReplayRequest) *fault.Error {
 	several := len(o.channel.Settings().Destinations) > 1
-	unrouted := row.Outcome == event.Failed && pick(row, "", hasOutput) == nil
+	unrouted := row.Outcome == event.Failed && pick(row, "", (*event.Delivery).HasOutput) == nil
 	switch {
 	case row.Dropped != 0:
 		return fault.ContentDropped(row.ID)
@@ -138,7 +141,7 @@ func (o *Outbox) refuseReplay(row *projections.Row, req ReplayRequest) *fault.Er
 		return refuse(row, "no-destination", "is of a channel that has no such destination")
 	case row.Hidden():
 		return refuse(row, "superseded", "is an old version of a record")
-	case isPending(row.Delivery(event.ScriptQueue, 1)):
+	case row.Delivery(event.ScriptQueue, 1).IsPending():
 		return refuse(row, "pending", "still waits for its scripts")
 	case req.Destination != "" && unrouted && several && !req.isEdit():
 		return refuse(row, "not-routed", "failed before it reached any destination: replay it without naming one")
@@ -176,14 +179,12 @@ func (s scope) onItsWay(row *projections.Row) bool {
 func (s *scope) addStuck(row *projections.Row) {
 	first := map[string]int{}
 	for _, i := range s.picked {
-		if d := &row.Deliveries[i]; isQueued(d) {
+		if d := &row.Deliveries[i]; d.IsQueued() {
 			first[d.Destination] = min(cmp.Or(first[d.Destination], outputNumber(d)), outputNumber(d))
 		}
 	}
 	stuck := pick(row, "", func(d *event.Delivery) bool {
-		return isQueued(d) && first[d.Destination] != 0 && outputNumber(d) > first[d.Destination]
+		return d.IsQueued() && first[d.Destination] != 0 && outputNumber(d) > first[d.Destination]
 	})
 	s.picked = slices.Compact(slices.Sorted(slices.Values(append(s.picked, stuck...))))
 }
-
-func isQueued(d *event.Delivery) bool { return isPending(d) || d.Blocking }

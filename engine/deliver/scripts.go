@@ -100,7 +100,7 @@ func (w *Worker) transform(ctx context.Context, jobs []job) (pause time.Duration
 		return 0, errs[done]
 	}
 	why := pipeline.FailureOf(errs[done])
-	return w.settle(jobs[done:done+1], []connector.Outcome{{Status: connector.Failed, Code: why.Code, Text: why.Text}}, make([]connector.Delivery, 1))
+	return w.settleOne(jobs[done], connector.Outcome{Status: connector.Failed, Code: why.Code, Text: why.Text})
 }
 
 // awaitRoom returns how many messages may be looked up, given a bound on those that are ahead of delivery.
@@ -140,7 +140,9 @@ func (o *Outbox) runScripts(ctx context.Context, scripts *pipeline.Pipeline, j j
 	if err != nil {
 		return Transformed{}, err
 	}
-	call := pipeline.Call{Body: j.body, ID: j.row.ID, Received: projections.Time(j.row.Received), Acknowledged: scripts.Queued()}
+	call := pipeline.Call{
+		Body: j.body, ID: j.row.ID, Received: projections.Time(j.row.Received), Acknowledged: scripts.Queued(),
+	}
 	g, _, err := scripts.Reread(ctx, s, call, fields)
 	if j.delivery.Awaited {
 		o.MarkAwaited(&g) // its sender's wait ended with an earlier run
@@ -178,13 +180,18 @@ func (o *Outbox) CommitTransformed(scripts *pipeline.Pipeline, made []Transforme
 			return nil
 		})
 	})
-	for i := 0; i < len(made) && err == nil; i++ {
-		o.AnnounceOutcome(made[i].ID, made[i].Generation)
+	if err != nil {
+		return err
 	}
-	return err
+	for _, t := range made {
+		o.AnnounceOutcome(t.ID, t.Generation)
+	}
+	return nil
 }
 
-func (o *Outbox) planTransformed(scripts *pipeline.Pipeline, t Transformed, packed []byte) (add func(eventlog.Tx), err error) {
+func (o *Outbox) planTransformed(
+	scripts *pipeline.Pipeline, t Transformed, packed []byte,
+) (add func(eventlog.Tx), err error) {
 	row, err := o.Store.Row(t.ID)
 	if err != nil || row == nil {
 		return nil, err
@@ -194,7 +201,7 @@ func (o *Outbox) planTransformed(scripts *pipeline.Pipeline, t Transformed, pack
 		return func(tx eventlog.Tx) { tx.Add(transformed) }, nil
 	}
 	s := o.Settings.Current().Schema(o.name)
-	if s == nil || !isPending(row.Delivery(event.ScriptQueue, 1)) {
+	if s == nil || !row.Delivery(event.ScriptQueue, 1).IsPending() {
 		return nil, nil
 	}
 	fields, err := o.Store.Fields(row)
@@ -209,28 +216,4 @@ func (o *Outbox) planTransformed(scripts *pipeline.Pipeline, t Transformed, pack
 		sealOutputs(tx, &key, t.Generation, packed, (*event.Replayed)(transformed), encoded)
 		tx.Add(transformed)
 	}, err
-}
-
-// packOutputs packs the outputs of a message whose body is stored already.
-func packOutputs(g *pipeline.Generation) []byte {
-	if len(g.Parts) < 2 {
-		return nil
-	}
-	return event.Pack(append([][]byte{nil}, g.Parts[1:]...))
-}
-
-// sealOutputs seals a generation of a stored message, and points the event at it.
-func sealOutputs(tx eventlog.Tx, key *keys.Key, g *pipeline.Generation, packed []byte, e *event.Replayed, fields []byte) {
-	parts := tx.Seal(key, e.ID, packed)
-	for i := range g.Deliveries {
-		if d := &g.Deliveries[i]; d.Part > 0 || d.MetaPart > 0 {
-			d.Parts = parts
-		}
-	}
-	if e.Outputs != nil {
-		e.OutputParts = parts
-	}
-	e.Outcome, e.Code, e.Deliveries = g.Outcome, g.Failure.Code, g.Deliveries
-	e.Error = g.Seal(tx, key, e.ID)
-	e.Fields = tx.Seal(key, e.ID, fields)
 }

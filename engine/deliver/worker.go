@@ -69,7 +69,8 @@ func (o *Outbox) StartWorker(settings config.Destination, last <-chan struct{}) 
 		if err != nil {
 			return nil, err
 		}
-		w.destination, w.process, w.window = destination, w.send, destination.Window()
+		w.destination = destination
+		w.process, w.window = w.send, destination.Window()
 	}
 	sending, halt := context.WithCancel(context.Background())
 	working, finish := context.WithCancel(sending)
@@ -94,7 +95,8 @@ func (o *Outbox) StartWorker(settings config.Destination, last <-chan struct{}) 
 func (w *Worker) run(working, sending context.Context) {
 	changed, stop := w.outbox.Store.Watch(w.outbox.name, w.Settings.Name)
 	defer stop()
-	for lastPass, stalled := false, false; working.Err() == nil; {
+	var lastPass, stalled bool
+	for working.Err() == nil {
 		jobs, err := w.next()
 		var batchDue <-chan time.Time
 		if err == nil && w.Settings.Batch != nil {
@@ -106,7 +108,9 @@ func (w *Worker) run(working, sending context.Context) {
 		}
 		if err != nil && sending.Err() == nil {
 			w.outbox.alarm(alarm.DeliveryStalled, "destination "+w.Settings.Name+" cannot go on: "+err.Error())
-			pause, w.after, w.places, stalled = time.Second, projections.Place{}, nil, true
+			stalled = true
+			pause = time.Second
+			w.after, w.places = projections.Place{}, nil // the queue is read again from its start
 		} else if stalled {
 			stalled = false
 			w.outbox.alarm(alarm.DeliveryStalled, "")
@@ -150,7 +154,7 @@ func (w *Worker) backOff(ctx context.Context, changed <-chan struct{}, pause tim
 		case <-changed:
 		}
 		if len(w.places) > 0 {
-			if row, err := w.outbox.Store.Row(w.places[0].ID); err == nil && !isPending(w.delivery(row, w.places[0])) {
+			if row, err := w.outbox.Store.Row(w.places[0].ID); err == nil && !w.delivery(row, w.places[0]).IsPending() {
 				return
 			}
 		}
@@ -164,17 +168,17 @@ func (w *Worker) delivery(row *projections.Row, at projections.Place) *event.Del
 	return row.Delivery(w.Settings.Name, at.N)
 }
 
-func isPending(d *event.Delivery) bool { return d != nil && !d.Replaced && d.Status == event.Pending }
-
 // next returns the window at the head of the queue: none if that is empty or blocked.
 func (w *Worker) next() (jobs []job, err error) {
-	store, size := w.outbox.Store, 0
+	store := w.outbox.Store
+	size := 0
 	for len(jobs) < w.window && size < windowBytes {
 		if len(w.places) == len(jobs) {
 			if len(jobs) > 0 {
 				break
 			}
-			if w.places, err = store.Queue(w.outbox.name, w.Settings.Name, w.after, queuePage); err != nil || len(w.places) == 0 {
+			w.places, err = store.Queue(w.outbox.name, w.Settings.Name, w.after, queuePage)
+			if err != nil || len(w.places) == 0 {
 				return nil, err
 			}
 		}
@@ -184,8 +188,8 @@ func (w *Worker) next() (jobs []job, err error) {
 			return nil, err
 		}
 		d := w.delivery(row, at)
-		abandoned := isPending(d) && d.Awaited && !w.awaitedNow(row, d) && d.Destination != event.ScriptQueue
-		ready := isPending(d) && !w.awaitedNow(row, d) && !abandoned
+		abandoned := d.IsPending() && d.Awaited && !w.awaitedNow(row, d) && d.Destination != event.ScriptQueue
+		ready := d.IsPending() && !w.awaitedNow(row, d) && !abandoned
 		var body []byte
 		if ready {
 			body, err = w.output(row, d)
@@ -208,8 +212,8 @@ func (w *Worker) next() (jobs []job, err error) {
 			return nil, nil
 		case d != nil && d.Replaced:
 			// Its replay may have taken its place in the order, which this page does not show.
-			w.places, err = nil, store.Flushed()
-			if err != nil {
+			w.places = nil
+			if err := store.Flushed(); err != nil {
 				return nil, err
 			}
 		default:
@@ -221,7 +225,8 @@ func (w *Worker) next() (jobs []job, err error) {
 
 // output unpacks a message once, however many windows its outputs take.
 func (w *Worker) output(row *projections.Row, d *event.Delivery) ([]byte, error) {
-	if w.unpacked == nil || w.unpacked.ID != row.ID || w.unpacked.Replays != row.Replays || w.unpacked.Born != row.Born {
+	last := w.unpacked
+	if last == nil || last.ID != row.ID || last.Replays != row.Replays || last.BaseSeq != row.BaseSeq {
 		w.unpacked, w.content = row, w.outbox.Store.Content(row)
 	}
 	return w.content.Output(d)
@@ -256,7 +261,9 @@ func (w *Worker) send(ctx context.Context, jobs []job) (pause time.Duration, err
 }
 
 // settle commits what became of some jobs, moves past those that are done, and returns how long to wait.
-func (w *Worker) settle(jobs []job, outcomes []connector.Outcome, deliveries []connector.Delivery) (pause time.Duration, err error) {
+func (w *Worker) settle(
+	jobs []job, outcomes []connector.Outcome, deliveries []connector.Delivery,
+) (pause time.Duration, err error) {
 	attempts := w.judge(jobs, outcomes, deliveries)
 	if err := w.outbox.complete(attempts, nil); err != nil {
 		return 0, err
@@ -276,6 +283,11 @@ func (w *Worker) settle(jobs []job, outcomes []connector.Outcome, deliveries []c
 		return pause, nil
 	}
 	return pause, w.outbox.Store.Applied() // the row is read again, and must show this attempt
+}
+
+// settleOne is settle for the first job of a window that the engine itself worked on.
+func (w *Worker) settleOne(j job, outcome connector.Outcome) (pause time.Duration, err error) {
+	return w.settle([]job{j}, []connector.Outcome{outcome}, make([]connector.Delivery, 1))
 }
 
 // judge turns what the destination said into attempts, by its retry settings.

@@ -98,7 +98,8 @@ func (f *csvFile) reload(ctx context.Context) (*table, error) {
 	if err != nil && last == nil {
 		return nil, err
 	} else if err != nil {
-		rows, hash, problem = last.rows, last.hash, err.Error()+"; its last good state is used"
+		rows, hash = last.rows, last.hash
+		problem = err.Error() + "; its last good state is used"
 	}
 	if f.service.Alarms != nil {
 		f.service.Alarms.Raise(AlarmUnreadable, "", problem)
@@ -122,7 +123,8 @@ func (c *CSV) read() (rows map[string][]json.RawMessage, hash string, err error)
 	if err != nil || info.Size() == 0 || info.Size() > maxTable {
 		return fail(fmt.Errorf("a lookup table has a header, and at most %d MiB", maxTable>>20))
 	}
-	csv, sum := formats.Named("csv").With(format.Options{Values: c.Options}), sha256.New()
+	csv := formats.Named("csv").With(format.Options{Values: c.Options})
+	sum := sha256.New()
 	rows = map[string][]json.RawMessage{}
 	for message, err := range csv.Split(io.TeeReader(file, sum), 0, nil) {
 		if err != nil {

@@ -195,7 +195,7 @@ func (m *Maintainer) BornBefore(ids []uint64, before uint64) ([]*projections.Row
 		return nil, err
 	}
 	rows, err := m.Store.RowsByID(ids)
-	return slices.DeleteFunc(rows, func(r *projections.Row) bool { return r == nil || r.Born >= before }), err
+	return slices.DeleteFunc(rows, func(r *projections.Row) bool { return r == nil || r.BaseSeq >= before }), err
 }
 
 // Carry copies rows forward, still sealed.

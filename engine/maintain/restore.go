@@ -143,7 +143,7 @@ func (m *Maintainer) settleRestored(
 		result.SweepsWait = alarm.HoldsMissing
 	}
 	if result.SweepsWait != "" {
-		state.Doubt = event.Doubted{Code: result.SweepsWait, Remaining: deletion.UntilLifted.Milliseconds()}
+		state.Suspension = event.SweepsSuspended{Code: result.SweepsWait, Remaining: deletion.UntilLifted.Milliseconds()}
 	}
 	if result.SetAside, err = m.realignForwarders(forwarded, &state, later.last.ID != 0); err != nil {
 		return result, err

@@ -59,7 +59,7 @@ func (o Offline) Salvage(ctx context.Context) (result SalvageResult, err error) 
 
 func concludeSalvage(s *projections.Salvaged, state *event.Checkpoint) audit.Entry {
 	if len(s.Records) > 0 {
-		state.Doubt = event.Doubted{Code: alarm.Salvaged, Remaining: deletion.MaxDowntime.Milliseconds()}
+		state.Suspension = event.SweepsSuspended{Code: alarm.Salvaged, Remaining: deletion.MaxDowntime.Milliseconds()}
 	}
 	if !s.Blind {
 		s.Pending = nil

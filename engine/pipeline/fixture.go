@@ -29,7 +29,8 @@ const lookupsSuffix = ".lookups.json"
 
 func isInput(name string) bool {
 	parts := strings.Split(name, ".")
-	return parts[0] != "" && !slices.Contains(parts[1:], "expected") && !strings.HasSuffix(name, ".md") && !strings.HasSuffix(name, lookupsSuffix)
+	besideInput := slices.Contains(parts[1:], "expected") || strings.HasSuffix(name, lookupsSuffix)
+	return parts[0] != "" && !besideInput && !strings.HasSuffix(name, ".md")
 }
 
 // fixture is one input, and what the channel made of it.
@@ -81,7 +82,10 @@ func (f *fixture) run(ctx context.Context, online bool) error {
 	}
 	console := func(line string) { f.result.Console = append(f.result.Console, line) }
 	for i, body := range inputs {
-		call := Call{Body: body, ID: uint64(i + 1), Received: fixtureTime, Recorded: recorded, Offline: !online, Console: console}
+		call := Call{
+			Body: body, ID: uint64(i + 1), Received: fixtureTime, Recorded: recorded, Offline: !online,
+			Console: console,
+		}
 		g, err := f.Run(ctx, call, event.Fields{Source: filepath.Base(f.stem + f.extension)})
 		if err != nil {
 			return errors.New(FailureOf(err).Text)
@@ -104,7 +108,8 @@ func (f *fixture) take(g *Generation) error {
 		case code == fault.CodeRejected:
 			f.rejected = append(f.rejected, prefix+text+"\n"...)
 		case code == "lookup-not-recorded":
-			failures = append(failures, errors.New(text+"; `ebb test --update` asks for it, or write it in "+f.result.Name+lookupsSuffix))
+			failures = append(failures,
+				errors.New(text+"; `ebb test --update` asks for it, or write it in "+f.result.Name+lookupsSuffix))
 		case code != "":
 			failures = append(failures, errors.New(text))
 		}
@@ -168,7 +173,8 @@ func (f *fixture) compare() error {
 			return err
 		}
 		actual := f.formatFor(destination).Fixture(f.outputs[destination])
-		differs(strings.TrimSuffix(" for "+destination, " for "), f.comparable(destination, expected), f.comparable(destination, actual))
+		differs(strings.TrimSuffix(" for "+destination, " for "), f.comparable(destination, expected),
+			f.comparable(destination, actual))
 	}
 	notes := f.notes()
 	for _, suffix := range slices.Sorted(maps.Keys(notes)) {
@@ -200,7 +206,8 @@ func plainLines(text []byte) string {
 func (f *fixture) writeExpected() (err error) {
 	names := f.destinations()
 	alike := !slices.ContainsFunc(names, func(name string) bool {
-		return f.formatFor(name).Name != f.schema.Format.Name || !slices.EqualFunc(f.outputs[name], f.outputs[names[0]], bytes.Equal)
+		sameOutputs := slices.EqualFunc(f.outputs[name], f.outputs[names[0]], bytes.Equal)
+		return !sameOutputs || f.formatFor(name).Name != f.schema.Format.Name
 	})
 	err = writeOrRemove(f.sharedPath(), f.formatFor(names[0]).Fixture(f.outputs[names[0]]), alike)
 	for _, name := range names {

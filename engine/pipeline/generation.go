@@ -88,7 +88,7 @@ func (g *Generation) add(d event.Delivery) {
 func (g *Generation) addFailed(destination string, f Failure) {
 	g.Errors = append(g.Errors, make([]string, len(g.Deliveries)-len(g.Errors))...)
 	g.Errors = append(g.Errors, cmp.Or(f.Text, f.Summary))
-	g.add(event.Delivery{Destination: destination, Status: event.Failed, Part: event.NoPart, Code: f.Code})
+	g.add(event.FailedDelivery(destination, f.Code))
 }
 
 // NoteIn keeps among a message's fields what the scripts noted, saw and replied.

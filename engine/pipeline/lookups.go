@@ -113,7 +113,9 @@ func (a *answers) ask(ctx context.Context, q script.Lookup) (json.RawMessage, er
 	defer a.mu.Unlock()
 	a.size += len(q.Args) + len(answer)
 	if len(a.seen) == maxLookups || a.size > maxLookupBytes {
-		return nil, &lookup.Error{Name: q.Name, Code: "too-many", Summary: "one message may have 1,000 different lookups, of 16 MiB in all"}
+		return nil, &lookup.Error{
+			Name: q.Name, Code: "too-many", Summary: "one message may have 1,000 different lookups, of 16 MiB in all",
+		}
 	}
 	a.seen = append(a.seen, event.Lookup{Name: q.Name, Args: q.Args, All: q.All, Answer: answer})
 	return answer, nil
@@ -135,7 +137,10 @@ func (a *answers) fetch(ctx context.Context, q script.Lookup) (json.RawMessage, 
 	case s.OverNetwork() && a.offline:
 		return nil, &lookup.Error{Name: s.Name, Code: "not-recorded", Summary: "no answer is recorded for these arguments"}
 	case s.OverNetwork() && !l.overNetwork && !a.anyNamed:
-		return nil, &lookup.Error{Name: s.Name, Code: "not-named", Summary: "write its name in quotes in the script, so that the channel knows to wait for it"}
+		return nil, &lookup.Error{
+			Name: s.Name, Code: "not-named",
+			Summary: "write its name in quotes in the script, so that the channel knows to wait for it",
+		}
 	default:
 		return l.service.Answer(ctx, s, q)
 	}

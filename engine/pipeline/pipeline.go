@@ -52,7 +52,10 @@ func Load(p *config.Project, c *config.Channel, service *lookup.Service) (*Pipel
 }
 
 func compile(p *config.Project, c *config.Channel, service *lookup.Service) (*Pipeline, error) {
-	l := &Pipeline{Settings: c, Files: map[string]string{}, format: c.MessageFormat(), output: c.OutputFormat(), service: service}
+	l := &Pipeline{
+		Settings: c, Files: map[string]string{}, format: c.MessageFormat(), output: c.OutputFormat(),
+		service: service,
+	}
 	var failure error
 	var sources []string
 	load := func(path string) *script.Transform {
@@ -70,7 +73,8 @@ func compile(p *config.Project, c *config.Channel, service *lookup.Service) (*Pi
 	l.transform = load(c.Transform)
 	for _, d := range c.Destinations {
 		l.branches = append(l.branches, branch{
-			name: d.Name, format: c.FormatFor(d), filter: load(d.Filter), transform: load(d.Transform), keepsMeta: d.UsesMeta || d.Response != "",
+			name: d.Name, format: c.FormatFor(d), filter: load(d.Filter), transform: load(d.Transform),
+			keepsMeta: d.UsesMeta || d.Response != "",
 		})
 	}
 	// The scripts so far run on arrival. The others run as a delivery is made.
@@ -90,7 +94,9 @@ func compile(p *config.Project, c *config.Channel, service *lookup.Service) (*Pi
 
 // senderFiles checks the script of a `script` destination, and lists its files.
 func senderFiles(p *config.Project, c *config.Channel, path string) ([]string, error) {
-	sender, err := script.LoadSender(path, script.HookContext{Dir: p.Dir, Channel: c.Name, Log: slog.New(slog.DiscardHandler), Zone: p.Zone})
+	sender, err := script.LoadSender(path, script.HookContext{
+		Dir: p.Dir, Channel: c.Name, Log: slog.New(slog.DiscardHandler), Zone: p.Zone,
+	})
 	if err != nil {
 		return nil, project.ScriptError(p, path, err)
 	}

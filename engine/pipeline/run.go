@@ -2,14 +2,10 @@ package pipeline
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"time"
 
-	"github.com/tidwall/gjson"
-
-	"ebb/engine/connector"
 	"ebb/engine/fault"
 	"ebb/engine/lookup"
 	"ebb/engine/project"
@@ -61,7 +57,9 @@ func (l *Pipeline) Run(ctx context.Context, call Call) (Generation, error) {
 }
 
 // Reread is Run for a stored body, which it reads by a schema first. stored is the fields that the message has.
-func (l *Pipeline) Reread(ctx context.Context, s *project.Schema, call Call, stored event.Fields) (Generation, event.Fields, error) {
+func (l *Pipeline) Reread(
+	ctx context.Context, s *project.Schema, call Call, stored event.Fields,
+) (Generation, event.Fields, error) {
 	r := s.Read(call.Body)
 	s.KeepUnread(&r.Fields, stored)
 	if code, cause := s.Refusal(&r); code != "" {
@@ -78,8 +76,12 @@ func (r *run) input() script.Input {
 		return in
 	}
 	in.Output, in.Parsed = r.output, r.Reading.Parsed
-	in.Channel, in.Source, in.Received = r.Settings.Name, r.Reading.Fields.Source, r.Received
-	in.Meta, in.CanReply, in.Console = r.Reading.Fields.First(), !r.Acknowledged, r.Console
+	in.Channel = r.Settings.Name
+	in.Source = r.Reading.Fields.Source
+	in.Received = r.Received
+	in.Meta = r.Reading.Fields.First()
+	in.CanReply = !r.Acknowledged
+	in.Console = r.Console
 	in.ID = func() uint64 {
 		r.usesID.Store(true)
 		return r.ID
@@ -90,7 +92,8 @@ func (r *run) input() script.Input {
 }
 
 func (r *run) all(ctx context.Context) error {
-	g, in := &r.g, r.input()
+	g := &r.g
+	in := r.input()
 	outputs := [][]byte{r.Body}
 	var addressed []script.Addressed
 	if r.transform != nil {
@@ -104,11 +107,13 @@ func (r *run) all(ctx context.Context) error {
 			return unlessOwnFault(err)
 		}
 		if f, found := r.misaddressed(result.Addressed); found {
-			g.Outcome, g.Failure, g.Reply, g.ReplyHead = event.Failed, f, nil, nil
+			g.Outcome, g.Failure = event.Failed, f
+			g.Reply, g.ReplyHead = nil, nil
 			return nil
 		}
 		outputs, addressed = result.Outputs, result.Addressed
-		in.Format, in.Parsed, in.Meta = r.output, nil, WithNoted(in.Meta, g.Meta)
+		in.Format, in.Parsed = r.output, nil
+		in.Meta = WithNoted(in.Meta, g.Meta)
 	}
 	for _, output := range outputs {
 		g.Outputs = append(g.Outputs, g.Part(output))
@@ -122,11 +127,8 @@ func (r *run) all(ctx context.Context) error {
 			return err
 		}
 		for _, part := range g.Outputs {
-			// A script that fails here fails that delivery alone.
-			if err := r.branch(ctx, b, in, part); unlessOwnFault(err) != nil {
+			if err := r.failDelivery(b, r.branch(ctx, b, in, part)); err != nil {
 				return err
-			} else if err != nil {
-				g.addFailed(b.name, FailureOf(err))
 			}
 		}
 	}
@@ -148,12 +150,20 @@ func (r *run) address(ctx context.Context, b branch, in script.Input, outputs []
 		if err == nil {
 			err = r.branch(ctx, b, in, r.g.Part(output.Body))
 		}
-		if unlessOwnFault(err) != nil {
+		if err := r.failDelivery(b, err); err != nil {
 			return err
-		} else if err != nil {
-			r.g.addFailed(b.name, FailureOf(err))
 		}
 	}
+	return nil
+}
+
+// failDelivery records the failure of a destination's own script, which fails that delivery alone.
+// It returns an error that is not the message's fault.
+func (r *run) failDelivery(b branch, err error) error {
+	if err == nil || unlessOwnFault(err) != nil {
+		return err
+	}
+	r.g.addFailed(b.name, FailureOf(err))
 	return nil
 }
 
@@ -209,37 +219,4 @@ func unlessOwnFault(err error) error {
 		return nil
 	}
 	return err
-}
-
-// Responds reports whether a destination has a response script.
-func (l *Pipeline) Responds(destination string) bool { return l.responseScript(destination) != nil }
-
-func (l *Pipeline) responseScript(destination string) *script.Transform {
-	for _, b := range l.branches {
-		if b.name == destination {
-			return b.response
-		}
-	}
-	return nil
-}
-
-// DeliveryInput is what a script is told when a delivery is made. Its lookups are not recorded.
-func (l *Pipeline) DeliveryInput(destination string, d connector.Delivery) script.Input {
-	asked := &answers{pipeline: l, anyNamed: true}
-	return script.Input{
-		Format: l.format, ID: func() uint64 { return d.Message }, Channel: l.Settings.Name, Destination: destination,
-		Source: d.Source, Received: d.Received, Meta: d.Meta, Lookup: asked.ask, IsLocal: l.isLocal,
-	}
-}
-
-// Respond shows a destination's answer to its response script. It returns what the script changed in ctx.meta.
-func (l *Pipeline) Respond(ctx context.Context, destination string, d connector.Delivery, answer connector.Answer) (map[string]json.RawMessage, error) {
-	result, err := l.responseScript(destination).Respond(ctx, l.DeliveryInput(destination, d), script.Response(answer))
-	changed := map[string]json.RawMessage{}
-	for key, value := range gjson.ParseBytes(result.Meta).ForEach {
-		if before, had := d.Meta[key.Str]; !had || before != value.String() {
-			changed[key.Str] = json.RawMessage(value.Raw)
-		}
-	}
-	return changed, err
 }

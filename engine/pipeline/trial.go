@@ -41,7 +41,7 @@ func (t *Trial) Routing(g *Generation) map[string][][]byte {
 		r[""] = append(r[""], g.Parts[part])
 	}
 	for _, d := range g.Deliveries {
-		if d.Part != event.NoPart {
+		if d.HasOutput() {
 			r[d.Destination] = append(r[d.Destination], g.Parts[d.Part])
 		}
 	}

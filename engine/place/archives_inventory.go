@@ -16,6 +16,7 @@ import (
 	"ebb/engine/fault"
 	"ebb/engine/project"
 	"ebb/eventlog/event"
+	"ebb/internal/plural"
 	"ebb/projections"
 )
 
@@ -199,7 +200,7 @@ func (a *Archives) StoreAlarms(ctx context.Context) (alarms []alarm.Alarm, reach
 	switch l, err := a.List(ctx); {
 	case err != nil: // a failing store has an alarm of its own
 	case len(l.Missing) > 0:
-		count := alarm.Counted(len(l.Missing), "archive is", "archives are")
+		count := plural.Count(len(l.Missing), "archive is", "archives are")
 		alarms = append(alarms, alarm.Alarm{
 			Code: alarm.ArchiveMissing, Hint: "`ebb archive list` names each; " + hintMissing,
 			Message: fmt.Sprintf("%s missing, the oldest being %s", count, l.Missing[0].File),

@@ -18,7 +18,9 @@ import (
 )
 
 // Archives lists archives.
-func (r *Reader) Archives(ctx context.Context, caller access.Caller, req place.ArchivesRequest) (result place.ArchivesResult, err error) {
+func (r *Reader) Archives(
+	ctx context.Context, caller access.Caller, req place.ArchivesRequest,
+) (result place.ArchivesResult, err error) {
 	r.Settings.AwaitEdit(ctx)
 	p := r.Settings.Current()
 	var files []archive.File
@@ -28,7 +30,9 @@ func (r *Reader) Archives(ctx context.Context, caller access.Caller, req place.A
 			return result, err
 		}
 		files = l.Files
-		l.Missing = slices.DeleteFunc(l.Missing, func(a event.ArchiveListed) bool { return cmp.Or(req.Channel, a.Channel) != a.Channel })
+		if req.Channel != "" {
+			l.Missing = slices.DeleteFunc(l.Missing, func(a event.ArchiveListed) bool { return a.Channel != req.Channel })
+		}
 		result.Problems = l.Problems(p)
 	}
 	for _, name := range req.Files {
@@ -46,7 +50,9 @@ func (r *Reader) Archives(ctx context.Context, caller access.Caller, req place.A
 		switch {
 		case req.Channel != "" && cmp.Or(info.Channel, files[i].Folder()) != req.Channel, errors.Is(info.Err, fs.ErrNotExist):
 		case info.Err != nil:
-			result.Problems = append(result.Problems, fault.Problem{Part: "archives", File: info.File, Code: "archive-unreadable", Message: info.Err.Error()})
+			result.Problems = append(result.Problems, fault.Problem{
+				Part: "archives", File: info.File, Code: "archive-unreadable", Message: info.Err.Error(),
+			})
 		default:
 			result.Archives = append(result.Archives, info)
 		}
@@ -55,7 +61,9 @@ func (r *Reader) Archives(ctx context.Context, caller access.Caller, req place.A
 }
 
 // VerifyArchives reads archives through, with an audit entry. Listing verifies already, since a count is in the trailer.
-func (r *Reader) VerifyArchives(ctx context.Context, caller access.Caller, req place.ArchivesRequest) (place.ArchivesResult, error) {
+func (r *Reader) VerifyArchives(
+	ctx context.Context, caller access.Caller, req place.ArchivesRequest,
+) (place.ArchivesResult, error) {
 	result, err := r.Archives(ctx, caller, req)
 	detail := audit.Detail{"verified": audit.Int(len(result.Archives)), "problems": audit.Int(len(result.Problems))}
 	return result, errors.Join(err, r.Auditor.Record(auditlog.Ended(auditlog.Entry(caller, audit.ArchiveRead, "", detail), err)))

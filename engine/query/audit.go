@@ -12,7 +12,10 @@ import (
 
 // Audit lists audit entries.
 func (r *Reader) Audit(ctx context.Context, caller access.Caller, req AuditRequest) (result AuditResult, err error) {
-	f := projections.EntryFilter{Action: string(req.Action), Actor: req.Actor, Channel: req.Channel, Message: req.Message, Before: req.Before, Since: projections.Millis(req.Since.Time)}
+	f := projections.EntryFilter{
+		Action: string(req.Action), Actor: req.Actor, Channel: req.Channel, Message: req.Message, Before: req.Before,
+		Since: projections.Millis(req.Since.Time),
+	}
 	if !req.Until.IsZero() {
 		f.Until = req.Until.UnixMilli() - 1
 	}
@@ -26,7 +29,8 @@ func (r *Reader) Audit(ctx context.Context, caller access.Caller, req AuditReque
 	case req.Kept:
 		result.Entries, err = r.Store.EntriesKept(f, req.Limit+1)
 	case len(f.Tags) > 0 && slices.Contains(removals, req.Action):
-		result.Entries, result.Traced, err = r.traceRemovals(ctx, caller, search.Filter{Tenant: req.Tenant, Where: req.Where}, f, req.Limit+1)
+		result.Entries, result.Traced, err = r.traceRemovals(ctx, caller,
+			search.Filter{Tenant: req.Tenant, Where: req.Where}, f, req.Limit+1)
 	default:
 		result.Entries, err = r.Store.Entries(f, req.Limit+1)
 	}

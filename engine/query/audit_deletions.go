@@ -57,7 +57,8 @@ func (r *Reader) traceRemovals(
 // tags of them all, and so ties none of them to anybody.
 func (r *Reader) namedMessages(ctx context.Context, tags []string) ([]uint64, error) {
 	var named []uint64
-	for f := (projections.EntryFilter{Tags: tags}); ctx.Err() == nil; {
+	f := projections.EntryFilter{Tags: tags}
+	for ctx.Err() == nil {
 		entries, err := r.Store.Entries(f, search.MaxLimit)
 		for _, e := range entries {
 			if e.Message != 0 {

@@ -71,7 +71,9 @@ func (r *Reader) Messages(ctx context.Context, caller access.Caller, req Message
 	return result, r.Auditor.RecordSeen(searched, listed) // a match, or a field, tells something of a message's content
 }
 
-func (r *Reader) list(ctx context.Context, caller access.Caller, q *search.Query, req MessagesRequest, result *MessagesResult) (listed []*projections.Row, err error) {
+func (r *Reader) list(
+	ctx context.Context, caller access.Caller, q *search.Query, req MessagesRequest, result *MessagesResult,
+) (listed []*projections.Row, err error) {
 	holds, err := r.Store.CurrentHolds()
 	if err != nil {
 		return nil, err
@@ -100,10 +102,10 @@ func (r *Reader) list(ctx context.Context, caller access.Caller, q *search.Query
 func describe(row *projections.Row, held bool) Message {
 	m := Message{
 		ID: row.ID, Channel: row.Channel, Format: row.Format.String(), Status: row.Status().String(),
-		Received: projections.Time(row.Received), LastActive: projections.Time(row.LastActive()), Size: row.Size, Generation: row.Replays + 1,
-		Duplicate: row.DuplicateOf != 0, DuplicateOf: row.DuplicateOf, Held: held,
-		ContentDropped: row.Dropped != 0, ContentDroppedAt: projections.Time(row.Dropped),
-		Supersedes: row.Supersedes, Superseded: row.Superseded != 0, Restored: projections.Time(row.Restored),
+		Received: projections.Time(row.Received), LastActive: projections.Time(row.LastActive()), Size: row.Size,
+		Generation: row.Replays + 1, Duplicate: row.DuplicateOf != 0, DuplicateOf: row.DuplicateOf, Held: held,
+		ContentDropped: row.Dropped != 0, ContentDroppedAt: projections.Time(row.Dropped), Supersedes: row.Supersedes,
+		Superseded: row.Superseded != 0, Restored: projections.Time(row.Restored),
 	}
 	if n := len(row.Ancestors); n > 0 {
 		m.Parent = row.Ancestors[n-1].ID
@@ -112,8 +114,9 @@ func describe(row *projections.Row, held bool) Message {
 		m.Code = row.Code
 	}
 	for _, d := range row.Deliveries {
-		if !d.Replaced && d.Status == event.Failed {
-			m.Code, m.FailedAt = d.Code, append(m.FailedAt, d.Destination)
+		if d.IsFailed() {
+			m.Code = d.Code
+			m.FailedAt = append(m.FailedAt, d.Destination)
 		}
 	}
 	m.FailedAt = slices.Compact(m.FailedAt)

@@ -3,7 +3,6 @@ package query
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -179,7 +178,11 @@ type AuditRequest struct {
 
 func (r *AuditRequest) Check() error {
 	if r.Action != "" && !slices.Contains(audit.Actions(), r.Action) {
-		return fault.BadRequest("there is no audit action %q", r.Action).WithHint("use one of " + strings.Trim(strings.ReplaceAll(fmt.Sprint(audit.Actions()), " ", ", "), "[]"))
+		var actions []string
+		for _, action := range audit.Actions() {
+			actions = append(actions, string(action))
+		}
+		return fault.BadRequest("there is no audit action %q", r.Action).WithHint("use one of " + strings.Join(actions, ", "))
 	}
 	return cmp.Or(search.CheckSpan(r.Since, r.Until), r.Page.Check())
 }

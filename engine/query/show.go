@@ -17,14 +17,13 @@ import (
 	"ebb/projections"
 )
 
-// look finds a message for a caller, and audits that before anything of it is shown.
-func (r *Reader) look(caller access.Caller, action audit.Action, id uint64, needsContent bool) (*projections.Row, error) {
+// auditedRow finds a message for a caller, and audits that before anything of it is shown.
+func (r *Reader) auditedRow(
+	caller access.Caller, action audit.Action, id uint64, needsContent bool,
+) (*projections.Row, error) {
 	seen := auditlog.Entry(caller, action, "", nil)
 	seen.Message = id
-	if err := r.Store.Applied(); err != nil {
-		return nil, err
-	}
-	row, err := r.Store.Row(id)
+	row, err := r.Store.AppliedRow(id)
 	if err != nil {
 		return nil, err
 	} else if !r.Finder.Sees(caller, row) {
@@ -48,21 +47,23 @@ func (r *Reader) Show(ctx context.Context, caller access.Caller, req ShowRequest
 	if req.Content {
 		action = audit.ContentView
 	}
-	row, err := r.look(caller, action, req.ID, false)
+	row, err := r.auditedRow(caller, action, req.ID, false)
 	if err != nil {
 		return result, err
 	}
 	for _, d := range row.Deliveries {
 		result.Deliveries = append(result.Deliveries, Delivery{
-			Destination: d.Destination, Generation: d.Replays + 1, Status: d.Status.String(), Attempts: d.Attempts, LastAttempt: projections.Time(d.LastAttempt), Code: d.Code,
-			Child: d.Child, Rejects: d.Rejects, Replaced: d.Replaced, Edited: d.Edited,
+			Destination: d.Destination, Generation: d.Replays + 1, Status: d.Status.String(), Attempts: d.Attempts,
+			LastAttempt: projections.Time(d.LastAttempt), Code: d.Code, Child: d.Child, Rejects: d.Rejects,
+			Replaced: d.Replaced, Edited: d.Edited,
 		})
 	}
 	// The hash would confirm a guess at the content, so it is not for a viewer.
 	if secret, err := r.Store.Secret(row); err == nil && caller.Role != access.Viewer {
 		result.Hash = hex.EncodeToString(secret.Hash)
 	}
-	if err = r.foretell(row, &result); err == nil && req.Content && row.Dropped == 0 {
+	err = r.describeExpiry(row, &result)
+	if err == nil && req.Content && row.Dropped == 0 {
 		err = projections.UnlessGone(r.showContent(row, &result))
 	}
 	if err == nil {
@@ -71,8 +72,8 @@ func (r *Reader) Show(ctx context.Context, caller access.Caller, req ShowRequest
 	return result, fault.Explain(err)
 }
 
-// foretell says when a message goes, or why it is kept.
-func (r *Reader) foretell(row *projections.Row, result *ShowResult) error {
+// describeExpiry says when a message goes, or why it is kept.
+func (r *Reader) describeExpiry(row *projections.Row, result *ShowResult) error {
 	rules, err := r.Settings.Rules()
 	if err != nil {
 		return err
@@ -85,10 +86,13 @@ func (r *Reader) foretell(row *projections.Row, result *ShowResult) error {
 	result.Message = describe(row, holdErr != nil || holding.Any())
 	result.Holds = holding.IDs
 
-	reader, now, x := rules.Reader(r.Store), r.Now(), &result.Expiry
+	reader := rules.Reader(r.Store)
+	now := r.Now()
+	x := &result.Expiry
 	outlook := reader.Outlook(row, now)
 	x.Content, x.Row = outlook.Content, outlook.Row
-	x.Kept, x.Overdue = outlook.Kept, !outlook.OverdueSince.IsZero()
+	x.Kept = outlook.Kept
+	x.Overdue = !outlook.OverdueSince.IsZero()
 
 	referrer, err := reader.Referrer(row, now, holds)
 	switch {
@@ -111,7 +115,10 @@ func (r *Reader) showContent(row *projections.Row, result *ShowResult) error {
 	}
 	p := r.Settings.Current()
 	own := p.FormatOf(row)
-	content := &Content{Body: own.Text(whole.Body), Error: whole.Error, Tenant: whole.Tenant, Source: whole.Source, Reply: shown(own, whole.Reply)}
+	content := &Content{
+		Body: own.Text(whole.Body), Error: whole.Error, Tenant: whole.Tenant, Source: whole.Source,
+		Reply: shown(own, whole.Reply),
+	}
 	for _, output := range whole.Outputs {
 		content.Outputs = append(content.Outputs, shown(own, output))
 	}
@@ -119,7 +126,8 @@ func (r *Reader) showContent(row *projections.Row, result *ShowResult) error {
 		content.Lookups = append(content.Lookups, Lookup(asked))
 	}
 	for i, d := range whole.Deliveries {
-		delivery, sentAs := &result.Deliveries[i], p.FormatTo(row, d.Destination)
+		delivery := &result.Deliveries[i]
+		sentAs := p.FormatTo(row, d.Destination)
 		delivery.Error, delivery.Output = d.Error, shown(sentAs, d.Body)
 		if d.Answer != nil {
 			delivery.Answer = &Answer{Status: d.Answer.Status, Headers: d.Answer.Header, Body: shown(sentAs, d.Answer.Body)}
@@ -131,7 +139,7 @@ func (r *Reader) showContent(row *projections.Row, result *ShowResult) error {
 
 // Raw streams the bytes that were received.
 func (r *Reader) Raw(_ context.Context, caller access.Caller, req RawRequest) (access.Stream, error) {
-	row, err := r.look(caller, audit.ContentView, req.ID, true)
+	row, err := r.auditedRow(caller, audit.ContentView, req.ID, true)
 	if err != nil {
 		return nil, err
 	}

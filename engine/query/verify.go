@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"ebb/engine/access"
-	"ebb/engine/alarm"
 	"ebb/engine/auditlog"
 	"ebb/engine/fault"
 	"ebb/engine/pipeline"
@@ -18,6 +17,7 @@ import (
 	"ebb/eventlog"
 	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
+	"ebb/internal/plural"
 	"ebb/projections"
 )
 
@@ -100,7 +100,9 @@ func (r *Reader) verifyRow(ctx context.Context, t *pipeline.Trial, row *projecti
 		result.Skipped++
 		return projections.UnlessGone(err)
 	}
-	call := pipeline.Call{Body: body, ID: row.ID, Received: projections.Time(row.Received), Recorded: fields.Lookups, Offline: true}
+	call := pipeline.Call{
+		Body: body, ID: row.ID, Received: projections.Time(row.Received), Recorded: fields.Lookups, Offline: true,
+	}
 	g, err := t.Run(ctx, call, fields)
 	if err != nil {
 		return err
@@ -131,7 +133,7 @@ type routing map[string][][]byte
 func storedRouting(row *projections.Row, content *projections.Content) (routing, error) {
 	r := routing{}
 	for i := range row.Deliveries {
-		if d := &row.Deliveries[i]; !d.Replaced && d.Part != event.NoPart {
+		if d := &row.Deliveries[i]; !d.Replaced && d.HasOutput() {
 			output, err := content.Output(d)
 			if err != nil {
 				return nil, err
@@ -157,7 +159,8 @@ func (r routing) outcome(failed, filtered bool) string {
 	}
 	var parts []string
 	for _, destination := range slices.Sorted(maps.Keys(r)) {
-		parts = append(parts, strings.TrimSuffix(alarm.Counted(len(r[destination]), "output", "outputs")+" for "+destination, " for "))
+		parts = append(parts,
+			strings.TrimSuffix(plural.Count(len(r[destination]), "output", "outputs")+" for "+destination, " for "))
 	}
 	return strings.Join(parts, " and ")
 }

@@ -99,7 +99,7 @@ func (box *Inbox) receiveOnly(ctx context.Context, in intake, open []int) (recei
 	if err != nil && !partly || r.repeated {
 		return r, err
 	}
-	refused := arrival{closed: true, reply: &connector.Reply{Code: connector.CodeRejected, Text: errTenantClosed.Message}}
+	refused := arrival{tenantClosed: true, reply: &connector.Reply{Code: connector.CodeRejected, Text: errTenantClosed.Message}}
 	whole := receipt{ids: spread(r.ids, open, len(in.Messages), 0), arrivals: spread(r.arrivals, open, len(in.Messages), refused)}
 	if partly {
 		err = &connector.Declined{Refusals: spread(declined.Refusals, open, len(in.Messages), nil)}

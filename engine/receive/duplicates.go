@@ -32,19 +32,20 @@ func (r *duplicateIndex) load(store *projections.Store) error {
 	if err := store.Flushed(); err != nil {
 		return err
 	}
-	var seen [][2]uint64
+	type message struct{ fingerprint, id uint64 }
+	var seen []message // newest first
 	for row, err := range store.Rows(projections.Filter{Hidden: true}) {
 		if err != nil {
 			return err
-		} else if len(seen) > 0 && row.ID+duplicateWindow <= seen[0][1] {
+		} else if len(seen) > 0 && row.ID+duplicateWindow <= seen[0].id {
 			break
 		}
-		seen = append(seen, [2]uint64{row.Print, row.ID})
+		seen = append(seen, message{row.Fingerprint, row.ID})
 	}
 	r.latest = make(map[uint64]uint64, len(seen))
 	r.fingerprints = make([]uint64, duplicateWindow)
 	for _, s := range slices.Backward(seen) {
-		r.add(s[0], s[1])
+		r.add(s.fingerprint, s.id)
 	}
 	r.loaded.Store(true)
 	return nil
@@ -62,7 +63,9 @@ func (r *duplicateIndex) add(fingerprint, id uint64) (earlier uint64) {
 	if r.latest[*slot]+duplicateWindow <= id {
 		delete(r.latest, *slot)
 	}
-	earlier, r.latest[fingerprint], *slot = r.latest[fingerprint], id, fingerprint
+	earlier = r.latest[fingerprint]
+	r.latest[fingerprint] = id
+	*slot = fingerprint
 	return earlier
 }
 
@@ -81,6 +84,6 @@ func (r *Receiver) LoadDuplicates() error { return r.duplicates.load(r.Store) }
 // ForgetDeleted keeps later messages from being called duplicates of rows that are gone.
 func (r *Receiver) ForgetDeleted(rows []*projections.Row) {
 	for _, row := range rows {
-		r.duplicates.forget(row.Print, row.ID)
+		r.duplicates.forget(row.Fingerprint, row.ID)
 	}
 }

@@ -129,7 +129,8 @@ func (box *Inbox) admit(messages [][]byte) error {
 		return unavailable("channel-"+state, "the channel is "+state, "run `ebb channel resume "+box.name+"`")
 	}
 	if name := box.outbox.PausedForSenders(); name != "" {
-		return unavailable("destination-paused", "destination "+name+" is paused", "run `ebb channel resume "+box.name+" --destination "+name+"`")
+		return unavailable("destination-paused", "destination "+name+" is paused",
+			"run `ebb channel resume "+box.name+" --destination "+name+"`")
 	}
 	size := 0
 	for _, m := range messages {

@@ -35,8 +35,12 @@ func (box *Inbox) passThrough(ctx context.Context, in intake, arrivals []arrival
 	var first *connector.Refusal
 	refusals := make([]*connector.Refusal, len(arrivals))
 	refuse := func(id uint64, code, cause string) {
-		r := &connector.Refusal{Code: code, Message: cause + ", and this channel stores no content", Hint: "mend the cause, and send the message again"}
-		refusals[id-arrivals[0].id], first = r, cmp.Or(first, r)
+		r := &connector.Refusal{
+			Code: code, Message: cause + ", and this channel stores no content",
+			Hint: "mend the cause, and send the message again",
+		}
+		refusals[id-arrivals[0].id] = r
+		first = cmp.Or(first, r)
 	}
 	byDestination := map[string][]connector.Delivery{}
 	for i := range arrivals {
@@ -46,7 +50,7 @@ func (box *Inbox) passThrough(ctx context.Context, in intake, arrivals []arrival
 		}
 		// By pointer: the projector shares these, and may be filling in their other fields.
 		for j := range a.Deliveries {
-			if d := &a.Deliveries[j]; d.Part == event.NoPart {
+			if d := &a.Deliveries[j]; !d.HasOutput() {
 				refuse(a.id, d.Code, "the script of destination "+d.Destination+" failed")
 			}
 		}
@@ -71,7 +75,9 @@ func (box *Inbox) passThrough(ctx context.Context, in intake, arrivals []arrival
 			if outcome.Status == connector.Rejected {
 				refuse(deliveries[i].Message, outcome.Code, "destination "+settings.Name+" rejected the message")
 			} else if outcome.Status != connector.Delivered {
-				return fault.Errorf(fault.Unavailable, "destination-down", "destination %s did not take the message (%s)", settings.Name, outcome.Code).WithHint("send it again later")
+				return fault.Errorf(fault.Unavailable, "destination-down",
+					"destination %s did not take the message (%s)", settings.Name, outcome.Code).
+					WithHint("send it again later")
 			}
 		}
 	}
@@ -111,7 +117,8 @@ func (a *arrival) unstored(d *event.Delivery) connector.Delivery {
 		meta = pipeline.WithNoted(meta, a.Parts[d.MetaPart])
 	}
 	return connector.Delivery{
-		Message: a.id, N: d.N, Generation: 1, Body: a.Parts[d.Part], Received: time.UnixMilli(a.message.Received), Source: a.Fields.Source, Meta: meta,
+		Message: a.id, N: d.N, Generation: 1, Body: a.Parts[d.Part], Received: time.UnixMilli(a.message.Received),
+		Source: a.Fields.Source, Meta: meta,
 	}
 }
 

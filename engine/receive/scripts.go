@@ -35,7 +35,9 @@ func (box *Inbox) whenScriptsRun(in intake, l *pipeline.Pipeline) scriptTime {
 
 // runScripts gives an arrival its generation, or one that waits. It returns when the scripts of
 // the next arrival run, which is no earlier, so that outputs leave in order.
-func (box *Inbox) runScripts(ctx context.Context, a *arrival, l *pipeline.Pipeline, when scriptTime, call pipeline.Call) (_ scriptTime, err error) {
+func (box *Inbox) runScripts(
+	ctx context.Context, a *arrival, l *pipeline.Pipeline, when scriptTime, call pipeline.Call,
+) (_ scriptTime, err error) {
 	if a.Outcome == event.Failed {
 		return when, nil
 	}
@@ -80,7 +82,9 @@ func (box *Inbox) runAwaited(ctx context.Context, in intake, l *pipeline.Pipelin
 		if !a.awaitsScripts {
 			continue
 		}
-		call := pipeline.Call{Body: in.Messages[i], Reading: &a.Reading, Received: projections.Time(a.message.Received), ID: a.id}
+		call := pipeline.Call{
+			Body: in.Messages[i], Reading: &a.Reading, Received: projections.Time(a.message.Received), ID: a.id,
+		}
 		var err error
 		if a.Generation, err = l.Run(context.WithoutCancel(ctx), call); err != nil {
 			a.Generation = pipeline.FailedGeneration(call.Body, pipeline.FailureOf(err))
@@ -107,8 +111,10 @@ func (box *Inbox) commitTransformed(l *pipeline.Pipeline, made []deliver.Transfo
 		return nil
 	}
 	err := box.outbox.CommitTransformed(l, made)
-	for i := 0; i < len(made) && !box.outbox.PassesThrough(); i++ {
-		made[i].Parts = nil
+	if !box.outbox.PassesThrough() {
+		for i := range made {
+			made[i].Parts = nil
+		}
 	}
 	return err
 }

@@ -31,14 +31,17 @@ func (box *Inbox) Send(ctx context.Context, caller access.Caller, req SendReques
 	}
 	in := intake{Batch: connector.Batch{Strict: strict, IdempotencyKey: req.IdempotencyKey}, caller: caller}
 	in.byHand = caller.Role != access.Writer
+	refuse := func(position uint64, code, message string) {
+		result.Refused = append(result.Refused, fault.Fault{ID: position, Code: code, Message: message})
+	}
 	size, position := 0, 0
 	var positions []uint64 // of in.Messages
 	store := func() error {
 		before := len(result.IDs)
 		r, err := box.receive(ctx, in)
 		for i := range r.arrivals {
-			if r.arrivals[i].closed {
-				result.Refused = append(result.Refused, fault.Fault{ID: positions[i], Code: errTenantClosed.Code, Message: errTenantClosed.Message})
+			if r.arrivals[i].tenantClosed {
+				refuse(positions[i], errTenantClosed.Code, errTenantClosed.Message)
 			}
 		}
 		if declined, ok := errors.AsType[*connector.Declined](err); ok {
@@ -46,13 +49,14 @@ func (box *Inbox) Send(ctx context.Context, caller access.Caller, req SendReques
 				if refusal == nil {
 					result.IDs = append(result.IDs, r.ids[i])
 				} else {
-					result.Refused = append(result.Refused, fault.Fault{ID: positions[i], Code: refusal.Code, Message: refusal.Message})
+					refuse(positions[i], refusal.Code, refusal.Message)
 				}
 			}
 			r = receipt{}
 		} else if err != nil && strict && positions[0] > 1 {
 			cause := fault.From(err)
-			return fault.Errorf(cause.Kind, cause.Code, "counting record %d as 1, %s", positions[0], cause.Message).WithHint(cause.Hint)
+			return fault.Errorf(cause.Kind, cause.Code, "counting record %d as 1, %s", positions[0], cause.Message).
+				WithHint(cause.Hint)
 		} else if err != nil {
 			return err
 		}
@@ -78,15 +82,19 @@ func (box *Inbox) Send(ctx context.Context, caller access.Caller, req SendReques
 		_, incomplete := errors.AsType[*format.IncompleteError](err)
 		switch {
 		case incomplete && !strict:
-			result.Refused = append(result.Refused, fault.Fault{ID: uint64(position), Code: fault.CodeUnparsed, Message: err.Error()})
+			refuse(uint64(position), fault.CodeUnparsed, err.Error())
 			continue
 		case tooLarge && !strict:
-			result.Refused = append(result.Refused, fault.Fault{ID: uint64(position), Code: fault.CodeTooLarge, Message: err.Error()})
+			refuse(uint64(position), fault.CodeTooLarge, err.Error())
 			continue
 		case tooLarge:
-			return result, stoppedAfter(len(result.IDs), fault.Errorf(fault.TooLarge, fault.CodeTooLarge, "%v", err).WithHint("raise limits.maxMessage, or send less"))
+			err = fault.Errorf(fault.TooLarge, fault.CodeTooLarge, "%v", err).
+				WithHint("raise limits.maxMessage, or send less")
+			return result, stoppedAfter(len(result.IDs), err)
 		case (badRecord || incomplete) && strict:
-			return result, stoppedAfter(len(result.IDs), fault.Errorf(fault.Usage, fault.CodeUnparsed, "%v", err).WithHint("mend it and send the request again: nothing of it was stored"))
+			err = fault.Errorf(fault.Usage, fault.CodeUnparsed, "%v", err).
+				WithHint("mend it and send the request again: nothing of it was stored")
+			return result, stoppedAfter(len(result.IDs), err)
 		case err != nil && !badRecord:
 			return result, stoppedAfter(len(result.IDs), err)
 		}
@@ -94,7 +102,9 @@ func (box *Inbox) Send(ctx context.Context, caller access.Caller, req SendReques
 		positions = append(positions, uint64(position))
 		size += len(body)
 		if len(in.Messages) > maxTogether {
-			return result, fault.Errorf(fault.TooLarge, fault.CodeTooLarge, "a request that is stored all or none holds at most %d messages", maxTogether).WithHint("send it in parts")
+			return result, fault.Errorf(fault.TooLarge, fault.CodeTooLarge,
+				"a request that is stored all or none holds at most %d messages", maxTogether).
+				WithHint("send it in parts")
 		}
 		if req.AsFile && req.IdempotencyKey == "" && (len(in.Messages) == most || size >= sendBytes) {
 			if err := store(); err != nil {
@@ -103,7 +113,8 @@ func (box *Inbox) Send(ctx context.Context, caller access.Caller, req SendReques
 		}
 	}
 	if position == 0 {
-		return result, fault.Errorf(fault.Usage, "empty", "there is no message in what was sent").WithHint("check that the file or the request body is not empty")
+		return result, fault.Errorf(fault.Usage, "empty", "there is no message in what was sent").
+			WithHint("check that the file or the request body is not empty")
 	}
 	if len(in.Messages) > 0 {
 		err = stoppedAfter(len(result.IDs), store())

@@ -15,7 +15,8 @@ var processStart = time.Now()
 // hasRoom reports whether size more bytes leave the reserve untouched. The
 // reserve is what lets sweeps, purges and audited reads go on with a full disk.
 func (r *Receiver) hasRoom(size int) bool {
-	s, now := &r.space, int64(time.Since(processStart))
+	s := &r.space
+	now := int64(time.Since(processStart))
 	if at := s.readAt.Load(); at == 0 || now-at > int64(100*time.Millisecond) {
 		if free, err := disk.Free(r.Settings.Current().DataDir); err == nil {
 			s.free.Store(free)

@@ -28,11 +28,11 @@ type arrival struct {
 	sealRow, sealFields, sealParts []byte
 	// follows is an earlier arrival of the same intake that this one supersedes.
 	follows *arrival
-	// releases is set if this version takes the record's own hold off.
-	releases bool
-	// places is set if it puts that hold on, and closed if it was refused for its tenant.
-	places, closed bool
-	id             uint64
+	// placesHold is set if this version puts the record's own hold on, and releasesHold if it takes that off.
+	placesHold, releasesHold bool
+	// tenantClosed is set if the message was refused for its tenant.
+	tenantClosed bool
+	id           uint64
 	// awaitsScripts is set if its scripts run once it is stored, before its sender is answered.
 	awaitsScripts bool
 	// reply is what its sender gets in place of an acknowledgement.
@@ -47,10 +47,16 @@ const (
 	mostGrowth = 128 << 20
 )
 
+// divisible reports whether an intake's messages may be stored by several commits.
+func (in *intake) divisible() bool {
+	cursorsDivide := in.CursorsAt != nil || len(in.Cursors) == 0
+	return !in.Strict && in.IdempotencyKey == "" && in.handOver == nil && cursorsDivide
+}
+
 func (box *Inbox) store(ctx context.Context, in intake, s *project.Schema, l *pipeline.Pipeline) (r receipt, err error) {
 	now := box.Now()
 	r.arrivals = make([]arrival, len(in.Messages))
-	inParts := !in.Strict && in.IdempotencyKey == "" && (in.CursorsAt != nil || len(in.Cursors) == 0) && !box.outbox.PassesThrough() && in.handOver == nil
+	inParts := in.divisible() && !box.outbox.PassesThrough()
 	from, growth := 0, 0
 	when := box.whenScriptsRun(in, l)
 	for i, body := range in.Messages {
@@ -62,7 +68,7 @@ func (box *Inbox) store(ctx context.Context, in intake, s *project.Schema, l *pi
 		if in.handOver != nil {
 			a.inherit(s, in.handOver.From[i])
 		}
-		if err := box.vet(&in, s, i, a); err != nil {
+		if err := box.validate(&in, s, i, a); err != nil {
 			return r, err
 		}
 		if when, err = box.runScripts(ctx, a, l, when, pipeline.Call{Body: body, Received: now}); err != nil {
@@ -87,7 +93,8 @@ func (box *Inbox) store(ctx context.Context, in intake, s *project.Schema, l *pi
 			}
 			from, growth = next, 0
 		case growth > mostGrowth && in.Strict:
-			return r, fault.Errorf(fault.TooLarge, fault.CodeTooLarge, "the scripts make over %d MiB of the first %d messages, which are stored all or none", mostGrowth>>20, next).
+			return r, fault.Errorf(fault.TooLarge, fault.CodeTooLarge,
+				"the scripts make over %d MiB of the first %d messages, which are stored all or none", mostGrowth>>20, next).
 				WithHint("send fewer at a time")
 		}
 	}
@@ -121,12 +128,13 @@ func (box *Inbox) storePart(in intake, s *project.Schema, r *receipt, from, to i
 	return err
 }
 
-// vet refuses a whole intake for one message, or marks that message as failed.
-func (box *Inbox) vet(in *intake, s *project.Schema, i int, a *arrival) error {
+// validate refuses a whole intake for one message, or marks that message as failed.
+func (box *Inbox) validate(in *intake, s *project.Schema, i int, a *arrival) error {
 	code, cause := s.Refusal(&a.Reading)
 	switch {
 	case code != "" && in.Strict:
-		return fault.Errorf(fault.Usage, code, "record %d: %s", i+1, cause).WithHint("mend it and send the request again: nothing of it was stored")
+		return fault.Errorf(fault.Usage, code, "record %d: %s", i+1, cause).
+			WithHint("mend it and send the request again: nothing of it was stored")
 	case !in.caller.Sees(box.name, a.Secret.Tenant):
 		return fault.Errorf(fault.Forbidden, fault.CodeForbidden, "record %d is not of a tenant that this token may write for", i+1)
 	case in.handOver == nil && box.closedTag(a.Secret.Tenant) != "":
@@ -141,16 +149,21 @@ func (box *Inbox) vet(in *intake, s *project.Schema, i int, a *arrival) error {
 // prepare does all the work on one message that needs no lock.
 func (box *Inbox) prepare(a *arrival, s *project.Schema, l *pipeline.Pipeline, body []byte, now time.Time) {
 	hash := sha256.Sum256(body)
-	a.Secret.Hash, a.fingerprint = hash[:], box.Store.Tags.Print(box.name, hash[:])
+	a.Secret.Hash = hash[:]
+	a.fingerprint = box.Store.Tags.Fingerprint(box.name, hash[:])
 	a.message = event.Message{
-		Channel: box.name, Received: now.UnixMilli(), Size: int64(len(body)), Format: s.Format.Number, Unparsed: a.Unparsed != nil,
+		Channel: box.name, Received: now.UnixMilli(), Size: int64(len(body)), Format: s.Format.Number,
+		Unparsed:  a.Unparsed != nil,
 		Ancestors: a.ancestors,
 	}
 	if box.outbox.PassesThrough() {
-		a.message.Dropped, a.Secret.Hash = a.message.Received, nil
+		a.message.Dropped = a.message.Received
+		a.Secret.Hash = nil
 	} else {
 		a.NoteIn(s, &a.Fields)
-		a.message.Outputs, a.sealFields, a.sealParts = l.Kept(&a.Generation), project.EncodeFields(&a.Fields), event.Pack(a.Parts)
+		a.message.Outputs = l.Kept(&a.Generation)
+		a.sealFields = project.EncodeFields(&a.Fields)
+		a.sealParts = event.Pack(a.Parts)
 	}
 	a.sealRow = event.Marshal(&a.Secret)
 }
@@ -172,8 +185,10 @@ func (box *Inbox) commit(in intake, s *project.Schema, arrivals []arrival, add f
 			if err != nil {
 				return err
 			}
+			a.id = id
 			m := a.message
-			a.id, m.ID, m.DuplicateOf = id, id, box.duplicates.see(a.fingerprint, id)
+			m.ID = id
+			m.DuplicateOf = box.duplicates.see(a.fingerprint, id)
 			if a.follows != nil {
 				m.Supersedes = a.follows.id
 			}
@@ -185,7 +200,7 @@ func (box *Inbox) commit(in intake, s *project.Schema, arrivals []arrival, add f
 			m.Error = a.Seal(tx, &pair[keys.Content], id)
 			m.Deliveries = a.Deliveries
 			tx.Add((*event.Received)(&m))
-			tx.Show(event.Opened{ID: id, Secret: &a.Secret, Fields: &a.Fields})
+			tx.AddOpened(event.Opened{ID: id, Secret: &a.Secret, Fields: &a.Fields})
 		}
 		if add != nil {
 			add(tx, idsOf(arrivals))
@@ -201,7 +216,8 @@ func (box *Inbox) commit(in intake, s *project.Schema, arrivals []arrival, add f
 			box.duplicates.forget(arrivals[i].fingerprint, arrivals[i].id)
 		}
 		box.Logger.Error("messages could not be stored", "channel", box.name, "error", err)
-		return fault.Errorf(fault.Unavailable, alarm.StoreFailing, "the message could not be stored: %v", err).WithHint("send it again")
+		return fault.Errorf(fault.Unavailable, alarm.StoreFailing, "the message could not be stored: %v", err).
+			WithHint("send it again")
 	}
 	return nil
 }

@@ -221,10 +221,7 @@ func (f *feed) complete(change *Change) (bool, error) {
 		delete(f.own, change.ID)
 		return shown, nil
 	}
-	if err := f.keeper.Store.Applied(); err != nil {
-		return false, err
-	}
-	row, err := f.keeper.Store.Row(change.ID)
+	row, err := f.keeper.Store.AppliedRow(change.ID)
 	if err != nil || row != nil && !f.keeper.Finder.Sees(f.caller, row) {
 		return false, err
 	}

@@ -15,7 +15,7 @@ func (q *Query) OnlyDestination(name string) error {
 	var names []string
 	for _, c := range q.finder.Settings.Current().Channels {
 		for _, d := range c.Destinations {
-			if q.Filter.Channels == nil || slices.Contains(q.Filter.Channels, c.Name) {
+			if q.looksIn(c.Name) {
 				names = append(names, d.Name)
 			}
 		}

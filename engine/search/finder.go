@@ -42,7 +42,9 @@ func (finder *Finder) Filter(ctx context.Context, caller access.Caller, f Filter
 }
 
 // AuditedFilter is Filter with its auditing: a refusal, and a scan of content before it begins.
-func (finder *Finder) AuditedFilter(ctx context.Context, caller access.Caller, f Filter, action audit.Action) (*Query, error) {
+func (finder *Finder) AuditedFilter(
+	ctx context.Context, caller access.Caller, f Filter, action audit.Action,
+) (*Query, error) {
 	q, err := finder.Filter(ctx, caller, f)
 	if err != nil {
 		return nil, finder.Auditor.Refuse(auditlog.Entry(caller, action, finder.Store.KnownChannel(f.Channel), nil), err)
@@ -55,8 +57,11 @@ func (finder *Finder) AuditedFilter(ctx context.Context, caller access.Caller, f
 
 // Sees reports whether a row is open to a caller.
 func (finder *Finder) Sees(caller access.Caller, row *projections.Row) bool {
-	return row != nil && caller.SeesChannel(row.Channel) &&
-		(len(caller.Tenants) == 0 || slices.ContainsFunc(caller.Tenants, func(tenant string) bool { return tenant != "" && row.Tenant == finder.Store.TenantTag(tenant) }))
+	if row == nil || !caller.SeesChannel(row.Channel) {
+		return false
+	}
+	ownsRow := func(tenant string) bool { return tenant != "" && row.Tenant == finder.Store.TenantTag(tenant) }
+	return len(caller.Tenants) == 0 || slices.ContainsFunc(caller.Tenants, ownsRow)
 }
 
 // RefusedEntry is an audit entry for a hold or a purge that has no query, having been refused.

@@ -67,7 +67,8 @@ func (finder *Finder) Query(caller access.Caller, s event.Selector) (*Query, err
 func (finder *Finder) Everywhere(caller access.Caller, s event.Selector) (*Query, error) {
 	isTable, answered := finder.Elsewhere(projections.SelectorOf(s))
 	if isTable && !answered && s.Message == 0 {
-		return nil, fault.Errorf(fault.Usage, "no-field", "table %s does not have that tenant or field, or the value is not of its type", s.Channel).
+		return nil, fault.Errorf(fault.Usage, "no-field",
+			"table %s does not have that tenant or field, or the value is not of its type", s.Channel).
 			WithHint("see its `fields` and `tenant` in ebb.yaml")
 	}
 	return finder.query(caller, s, scope{descendants: true, table: isTable && answered, answeredElsewhere: answered})
@@ -83,7 +84,10 @@ type scope struct {
 
 // query refuses a selector that no channel could answer: it must never quietly match nothing.
 func (finder *Finder) query(caller access.Caller, s event.Selector, within scope) (*Query, error) {
-	q := &Query{finder: finder, Selector: s, selector: projections.SelectorOf(s), tenant: finder.Store.TenantTag(s.Tenant), lacking: map[string]string{}}
+	q := &Query{
+		finder: finder, Selector: s, selector: projections.SelectorOf(s), tenant: finder.Store.TenantTag(s.Tenant),
+		lacking: map[string]string{},
+	}
 	q.defined = projections.Look(finder.Store, func(s *event.Checkpoint) map[string]event.Defined { return maps.Clone(s.Defined) })
 	if _, known := q.defined[s.Channel]; s.Channel != "" && !known && !within.table {
 		return nil, fault.NoSuchChannel(s.Channel)
@@ -107,7 +111,7 @@ func (finder *Finder) query(caller access.Caller, s event.Selector, within scope
 			formats[d.Format] = true
 		}
 	}
-	if len(formats) == 0 && (s.Tenant != "" || len(s.Where) > 0) && !q.onlyFolders() && !within.answeredElsewhere {
+	if len(formats) == 0 && q.namesValue() && !q.onlyFolders() && !within.answeredElsewhere {
 		return nil, q.unanswerable(reach)
 	}
 	for _, d := range reach {
@@ -125,6 +129,14 @@ func (finder *Finder) query(caller access.Caller, s event.Selector, within scope
 	}
 	return q, nil
 }
+
+// looksIn reports whether the query reads a channel's rows.
+func (q *Query) looksIn(channel string) bool {
+	return q.Filter.Channels == nil || slices.Contains(q.Filter.Channels, channel)
+}
+
+// namesValue reports whether the selector has a tenant or a field's value.
+func (q *Query) namesValue() bool { return q.Tenant != "" || len(q.Where) > 0 }
 
 // lacks names what the selector asks for and a channel does not have.
 func (q *Query) lacks(d event.Defined) string {
@@ -160,7 +172,8 @@ func (q *Query) ReachesFolders() bool {
 
 func (q *Query) onlyFolders() bool {
 	p := q.finder.Settings.Current()
-	return q.ReachesFolders() && slices.ContainsFunc(slices.Concat(p.Folders, p.RemoteFolders), func(f config.Folder) bool { return f.TenantDirs })
+	byTenant := func(f config.Folder) bool { return f.TenantDirs }
+	return q.ReachesFolders() && slices.ContainsFunc(slices.Concat(p.Folders, p.RemoteFolders), byTenant)
 }
 
 func (q *Query) unanswerable(reach []event.Defined) error {
@@ -208,7 +221,9 @@ func (q *Query) readValues() error {
 			forms := q.finder.Store.Forms(name, t)
 			q.stored[storedValue{name, t.Field, t.Value}] = forms
 			for _, form := range forms {
-				q.tags[storedValue{name, t.Field, form}] = valueTags{tags.Field(t.Field, form), tags.Key(name, form), q.finder.Store.TenantTag(form)}
+				q.tags[storedValue{name, t.Field, form}] = valueTags{
+					tags.Field(t.Field, form), tags.Key(name, form), q.finder.Store.TenantTag(form),
+				}
 				readable = true
 			}
 		}
@@ -248,13 +263,4 @@ func (q *Query) chooseTags() {
 	} else if len(q.tenants) == 1 {
 		q.Filter.Tags = append(q.Filter.Tags, q.tenants[0])
 	}
-}
-
-// Stored returns the selector as a hold or a purge stores it.
-func (s Selector) Stored() event.Selector {
-	stored := event.Selector{Message: s.Message, Channel: s.Channel, Tenant: s.Tenant}
-	for _, m := range s.Where {
-		stored.Where = append(stored.Where, event.Term(m))
-	}
-	return stored
 }

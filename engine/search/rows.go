@@ -2,25 +2,20 @@ package search
 
 import (
 	"context"
-	"fmt"
 	"iter"
-	"maps"
 	"slices"
 
-	"ebb/archive"
 	"ebb/engine/access"
 	"ebb/engine/auditlog"
-	"ebb/engine/project"
 	"ebb/eventlog/audit"
 	"ebb/eventlog/bulk"
-	"ebb/eventlog/event"
 	"ebb/projections"
 	"ebb/retention"
 )
 
 // matches tests one row against the selector and the caller's reach.
 func (q *Query) matches(row *projections.Row) (bool, error) {
-	if q.Filter.Channels != nil && !slices.Contains(q.Filter.Channels, row.Channel) {
+	if !q.looksIn(row.Channel) {
 		return false, nil
 	}
 	if q.tenants != nil && !slices.Contains(q.tenants, row.Tenant) {
@@ -148,54 +143,4 @@ func (q *Query) Count(ctx context.Context, progress access.ProgressFunc) (n int,
 // Entry is an audit entry that names what the query asked for, by tags.
 func (q *Query) Entry(caller access.Caller, action audit.Action, detail audit.Detail) audit.Entry {
 	return q.finder.Auditor.Selecting(auditlog.Entry(caller, action, q.Channel, detail), q.Selector)
-}
-
-// Gaps names what the selector could not look into.
-func (q *Query) Gaps() (gaps []Unsearched, count int, err error) {
-	if q.Tenant == "" && len(q.Where) == 0 || q.Message != 0 {
-		return nil, 0, nil
-	}
-	totals, err := q.finder.Store.Totals()
-	for _, name := range slices.Sorted(maps.Keys(totals)) {
-		t, gap := totals[name], Unsearched{Channel: name}
-		switch {
-		case q.lacking[name] != "":
-			gap.Count = int(t.Rows)
-			gap.Cause = fmt.Sprintf("the channel does not have %s", q.lacking[name])
-		case q.Filter.Channels != nil && !slices.Contains(q.Filter.Channels, name):
-		case t.Unparsed+t.Unreadable > 0:
-			gap.Count = int(t.Unparsed + t.Unreadable)
-			gap.Cause = "the messages did not parse"
-			for row, err := range q.finder.Store.Rows(projections.Filter{Channels: []string{name}, Statuses: []event.Status{event.Failed, event.Cleared}, OldestFirst: true}) {
-				if err != nil {
-					return nil, 0, err
-				} else if row.Unparsed {
-					gap.IDs.Add(row.ID)
-				}
-			}
-		}
-		if gap.Count > 0 {
-			gaps = append(gaps, gap)
-			count += gap.Count
-		}
-	}
-	return gaps, count, err
-}
-
-// CannotSearch reports whether an archived message may match without the selector being able to tell.
-func (q *Query) CannotSearch(row *archive.Row) bool {
-	if q.Message != 0 || q.Tenant == "" && len(q.Where) == 0 || !row.ContentDropped.IsZero() {
-		return false
-	}
-	return q.lacking[row.Channel] != "" || row.Unparsed && (q.Filter.Channels == nil || slices.Contains(q.Filter.Channels, row.Channel))
-}
-
-// Picks reports whether the selector takes in a line of an archive, as it was read.
-func (q *Query) Picks(row *archive.Row, r *project.Reading) bool {
-	subject := retention.PlainSubject(row.ID, row.Channel, "", r.Fields.Get)
-	subject.Ancestors = projections.AncestorsOf(row.Ancestors)
-	subject.OfTenant = func(name string) bool { return name == r.Secret.Tenant || slices.Contains(r.Secret.Tenants, name) }
-	// A subject whose fields are at hand cannot fail.
-	picked, _ := q.selector.Matches(subject, q.forms)
-	return picked
 }

@@ -3,21 +3,10 @@ package search
 import (
 	"regexp"
 	"strings"
-	"time"
 
 	"ebb/engine/fault"
-	"ebb/eventlog/audit"
+	"ebb/eventlog/event"
 )
-
-// Unsearched names what a selector could not look into.
-type Unsearched struct {
-	Channel string       `json:"channel"`
-	File    string       `json:"file,omitempty" doc:"An archive that could not be read."`
-	Kind    string       `json:"kind,omitempty" doc:"Set if channel names another kind of place, such as a table."`
-	Count   int          `json:"count"`
-	IDs     audit.Ranges `json:"ids,omitempty"`
-	Cause   string       `json:"cause"`
-}
 
 // A Selector names what a hold or purge covers. All that is set must match.
 type Selector struct {
@@ -53,7 +42,8 @@ func (s Selector) CheckReason(reason string) error {
 	}
 	for _, m := range s.Where {
 		if repeats(reason, strings.TrimSpace(m.Value)) {
-			return fault.Errorf(fault.Refused, "reason-has-identifier", "the reason repeats the value of %s, and a reason stays in the audit log", m.Field).
+			return fault.Errorf(fault.Refused, "reason-has-identifier",
+				"the reason repeats the value of %s, and a reason stays in the audit log", m.Field).
 				WithHint("give a ticket or case number in its place")
 		}
 	}
@@ -71,17 +61,11 @@ func repeats(text, value string) bool {
 	return regexp.MustCompile(edge + regexp.QuoteMeta(value) + edge).MatchString(" " + text + " ")
 }
 
-// Archived is what the archives have of the messages that a query picks.
-type Archived struct {
-	// Messages counts them by channel, each once.
-	Messages map[string]int
-	// Rows is the part of those that is tables' rows.
-	Rows int
-	// Files counts the archives that have any, and Oldest is when the first of those was written.
-	Files  int
-	Oldest time.Time
-	// Holds has the holds that cover any of them.
-	Holds map[uint64]bool
-	// Gaps is the archives that are missing or cannot be read.
-	Gaps []Unsearched
+// Stored returns the selector as a hold or a purge stores it.
+func (s Selector) Stored() event.Selector {
+	stored := event.Selector{Message: s.Message, Channel: s.Channel, Tenant: s.Tenant}
+	for _, m := range s.Where {
+		stored.Where = append(stored.Where, event.Term(m))
+	}
+	return stored
 }

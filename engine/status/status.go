@@ -23,6 +23,7 @@ import (
 	"ebb/eventlog"
 	"ebb/eventlog/disk"
 	"ebb/eventlog/event"
+	"ebb/internal/plural"
 	"ebb/projections"
 	"ebb/retention"
 )
@@ -107,9 +108,9 @@ func (s *report) queueAlarm(code, channel, destination, hint, format string, arg
 	s.Alarms[len(s.Alarms)-1].Destination = destination
 }
 
-func messagesAre(n int) string { return alarm.Counted(n, "message is", "messages are") }
+func messagesAre(n int) string { return plural.Count(n, "message is", "messages are") }
 
-func deliveriesWait(n int) string { return alarm.Counted(n, "delivery waits", "deliveries wait") }
+func deliveriesWait(n int) string { return plural.Count(n, "delivery waits", "deliveries wait") }
 
 func (s *report) fromStore(ctx context.Context) error {
 	rules, err := s.reporter.Settings.Rules()
@@ -124,9 +125,9 @@ func (s *report) fromStore(ctx context.Context) error {
 		s.alarm(alarm.RetentionSkipped, s.reporter.Store.KnownChannel(name),
 			"the log has the cause; `ebb retention` tries again", "the last sweep did not finish %s (%s)", name, code)
 	}
-	if state.Doubt.Remaining > 0 {
+	if state.Suspension.Remaining > 0 {
 		cause, check := "the clock jumped ahead", "check the clock"
-		switch state.Doubt.Code {
+		switch state.Suspension.Code {
 		case alarm.Salvaged:
 			cause = "the store was salvaged, and a hold may have been lost"
 			check = "check `ebb hold list`"
@@ -137,12 +138,12 @@ func (s *report) fromStore(ctx context.Context) error {
 			cause = "a backup was restored without the purges and holds that followed it"
 			check = "repeat those"
 		}
-		remaining := time.Duration(state.Doubt.Remaining) * time.Millisecond
+		remaining := time.Duration(state.Suspension.Remaining) * time.Millisecond
 		until := fmt.Sprintf("for %s of running", remaining.Round(time.Minute))
 		if remaining > deletion.UntilLifted/2 {
 			until = "until one is run by hand"
 		}
-		s.alarm(state.Doubt.Code, "", check+", then run `ebb retention`", "scheduled sweeps wait %s, because %s", until, cause)
+		s.alarm(state.Suspension.Code, "", check+", then run `ebb retention`", "scheduled sweeps wait %s, because %s", until, cause)
 	}
 	if err := s.unanswered(rules.Project, state.Purges); err != nil {
 		return err
@@ -251,17 +252,17 @@ func (s *report) channel(name string, rules *project.Rules) error {
 	}
 	if cs.Counts.Failed > 0 {
 		s.alarm(alarm.MessagesFailed, name, "`ebb messages --status failed` lists them; replay or clear them", "%s failed%s",
-			alarm.Counted(cs.Counts.Failed, "message has", "messages have"), failedAt(t.Failed))
+			plural.Count(cs.Counts.Failed, "message has", "messages have"), failedAt(t.Failed))
 	}
 	// A source that polls keeps what a dry run has read, so none of that is lost.
 	if t.DryRun > 0 && (c == nil || c.Settings().Source == nil || !c.Settings().Source.Polls) {
 		s.alarm(alarm.DryRun, name, "`ebb messages --status stored --channel "+name+"` lists their messages; replay or clear them",
-			"%s never made: a dry run acknowledged the messages and sent nothing", alarm.Counted(int(t.DryRun), "delivery was", "deliveries were"))
+			"%s never made: a dry run acknowledged the messages and sent nothing", plural.Count(int(t.DryRun), "delivery was", "deliveries were"))
 	}
 	if rule := rules.Of[name]; rule.Field != "" && t.Unclocked > 0 && c != nil && s.reporter.Settings.Derived(name) {
 		s.alarm(alarm.FieldUnreadable, name, "put them again with a time, or purge them",
 			"%s kept because the field %s is missing or unreadable",
-			alarm.Counted(int(t.Unclocked), "record is", "records are"), rule.Field)
+			plural.Count(int(t.Unclocked), "record is", "records are"), rule.Field)
 	}
 	if t.Unreadable > 0 {
 		s.alarm(alarm.KeyMissing, name, "run `ebb check`", "%s kept because of keys that cannot be read",

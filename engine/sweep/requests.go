@@ -20,7 +20,8 @@ func (r RetentionRequest) Check() error {
 		return fault.BadRequest("only a dry run can pretend it is another time").WithHint("add --dry-run, or leave out --at")
 	}
 	if r.Channel != "" && !r.Accept {
-		return fault.BadRequest("a sweep takes every channel; only an acceptance can be of one").WithHint("add --accept, or leave out --channel")
+		return fault.BadRequest("a sweep takes every channel; only an acceptance can be of one").
+			WithHint("add --accept, or leave out --channel")
 	}
 	return nil
 }

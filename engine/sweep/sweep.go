@@ -47,7 +47,9 @@ type Sweeper struct {
 }
 
 // Retention runs a sweep, or a dry run.
-func (s *Sweeper) Retention(ctx context.Context, caller access.Caller, req RetentionRequest) (report retention.Report, err error) {
+func (s *Sweeper) Retention(
+	ctx context.Context, caller access.Caller, req RetentionRequest,
+) (report retention.Report, err error) {
 	if req.DryRun {
 		return s.dryRun(ctx, caller, req)
 	}
@@ -85,12 +87,15 @@ func (s *Sweeper) accept(ctx context.Context, caller access.Caller, consent proj
 		for _, change := range accepted {
 			changes = append(changes, change.String())
 		}
-		entry := auditlog.Entry(caller, audit.Config, s.Store.KnownChannel(consent.Name), audit.Detail{"accepted": audit.List(changes...)})
+		entry := auditlog.Entry(caller, audit.Config, s.Store.KnownChannel(consent.Name),
+			audit.Detail{"accepted": audit.List(changes...)})
 		return s.Auditor.RecordPeriods(entry, p, events...)
 	})
 }
 
-func (s *Sweeper) dryRun(ctx context.Context, caller access.Caller, req RetentionRequest) (report retention.Report, err error) {
+func (s *Sweeper) dryRun(
+	ctx context.Context, caller access.Caller, req RetentionRequest,
+) (report retention.Report, err error) {
 	if err := s.Settings.CatchUp(ctx); err != nil {
 		return report, err
 	}
@@ -138,7 +143,9 @@ func (s *Sweeper) Begin(ctx context.Context, caller access.Caller, now time.Time
 	if err != nil {
 		return nil, err
 	}
-	report := retention.Report{At: now.Round(0).UTC(), Channels: []retention.ChannelReport{}, Folders: []retention.FolderReport{}}
+	report := retention.Report{
+		At: now.Round(0).UTC(), Channels: []retention.ChannelReport{}, Folders: []retention.FolderReport{},
+	}
 	report.Waiting = rules.Waiting
 	return &place.Sweep{Caller: caller, Rules: rules, Report: report, Logger: s.Logger}, nil
 }
@@ -177,14 +184,16 @@ func (s *Sweeper) sweep(ctx context.Context, caller access.Caller, now time.Time
 	}
 	s.Logger.Info(report.Line())
 	done := auditlog.Entry(caller, audit.Retention, "", audit.Detail{
-		"deleted": audit.Int(report.Deleted), "deliveries": audit.Int(report.Deliveries), "contentDropped": audit.Int(report.ContentDropped),
-		"archived": audit.Int(report.Archived), "held": audit.Int(report.Held), "files": audit.Int(report.Files), "errors": audit.Int(swept.Errors),
+		"deleted": audit.Int(report.Deleted), "deliveries": audit.Int(report.Deliveries),
+		"contentDropped": audit.Int(report.ContentDropped), "archived": audit.Int(report.Archived),
+		"held": audit.Int(report.Held), "files": audit.Int(report.Files), "errors": audit.Int(swept.Errors),
 	})
 	if ctx.Err() != nil {
 		return *report, s.Auditor.Refuse(done, err)
 	}
 	if swept.Errors > 0 {
-		done.Outcome, done.Detail["code"] = audit.Failed, audit.Text(alarm.RetentionSkipped)
+		done.Outcome = audit.Failed
+		done.Detail["code"] = audit.Text(alarm.RetentionSkipped)
 	}
 	return *report, errors.Join(err, s.Auditor.Record(done, swept), s.Compact(ctx))
 }

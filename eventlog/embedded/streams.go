@@ -58,7 +58,7 @@ func (s *Store) Recover() error {
 	return s.settle()
 }
 
-// settle ends the doubt about failed writes. A commit is taken out, since its
+// settle resolves the writes whose outcome is unknown. A commit is taken out, since its
 // senders were refused. An audit entry stays, since the relay counts it and
 // would only send the same again. The caller holds mu, and the server does not
 // run while there is any.

@@ -26,7 +26,8 @@ const shortCode = "411088b4620000000000000000000000000000000000346b01c05a64fffff
 // None of these fails on its fixed input. The seal stands in for zstd's checksum.
 var (
 	zstdEncoder = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithWindowSize(512<<10))
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
+			zstd.WithWindowSize(512<<10))
 		return e
 	})
 	zstdDecoder = sync.OnceValue(func() *zstd.Decoder {

@@ -11,7 +11,11 @@ import (
 // it is empty. These types are written for every message and are mostly empty,
 // so they get one that writes the same bytes from the same tags, in a third of the time.
 func init() {
-	for _, value := range []any{Received{}, Carried{}, Message{}, Delivery{}, Attempted{}, Secret{}, Fields{}, Field{}, Answer{}, Lookup{}, Transformed{}, Ancestor{}} {
+	frequent := []any{
+		Received{}, Carried{}, Message{}, Delivery{}, Attempted{}, Secret{}, Fields{}, Field{},
+		Answer{}, Lookup{}, Transformed{}, Ancestor{},
+	}
+	for _, value := range frequent {
 		msgpack.Register(value, structEncoder(reflect.TypeOf(value)), nil)
 	}
 }

@@ -253,8 +253,8 @@ type Swept struct {
 	Skipped map[string]string `msgpack:"s,omitempty"`
 }
 
-// Doubted holds scheduled sweeps for Remaining milliseconds of running. Zero lifts that.
-type Doubted struct {
+// SweepsSuspended stops scheduled sweeps for Remaining milliseconds of running. Zero lifts that.
+type SweepsSuspended struct {
 	Code      string `msgpack:"c,omitempty"`
 	Remaining int64  `msgpack:"r,omitempty"`
 }
@@ -292,8 +292,8 @@ type Checkpoint struct {
 	// Lists, if nil, leaves the lists as they are. A checkpoint that moves Floor must have them.
 	Lists *Lists `msgpack:"lists,omitempty"`
 
-	Doubt         Doubted `msgpack:"doubt"`
-	Sweep         Swept   `msgpack:"sweep"`
-	LastSweep     int64   `msgpack:"lastSweep"`
-	LastGoodSweep int64   `msgpack:"lastGoodSweep"`
+	Suspension    SweepsSuspended `msgpack:"doubt"`
+	Sweep         Swept           `msgpack:"sweep"`
+	LastSweep     int64           `msgpack:"lastSweep"`
+	LastGoodSweep int64           `msgpack:"lastGoodSweep"`
 }

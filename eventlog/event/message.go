@@ -5,6 +5,7 @@ package event
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/vmihailenco/msgpack/v5"
 )
@@ -47,10 +48,8 @@ func (s Status) String() string { return statusNames[s] }
 
 // ParseStatus reverses String.
 func ParseStatus(name string) (Status, bool) {
-	for s, known := range statusNames {
-		if known == name {
-			return Status(s), true
-		}
+	if i := slices.Index(statusNames[:], name); i >= 0 {
+		return Status(i), true
 	}
 	return 0, false
 }
@@ -118,10 +117,8 @@ func (f Format) String() string { return formatNames[f] }
 
 // ParseFormat reverses String. What it does not know is Raw.
 func ParseFormat(name string) Format {
-	for f, known := range formatNames {
-		if known == name {
-			return Format(f)
-		}
+	if i := slices.Index(formatNames[:], name); i >= 0 {
+		return Format(i)
 	}
 	return Raw
 }
@@ -165,6 +162,23 @@ type Delivery struct {
 
 // NoPart is the Part of a delivery whose own transform failed.
 const NoPart = -1
+
+// FailedDelivery returns a delivery for which the scripts gave no output.
+func FailedDelivery(destination, code string) Delivery {
+	return Delivery{Destination: destination, Status: Failed, Part: NoPart, Code: code}
+}
+
+// IsPending reports whether a delivery, which may be nil, is current and still to be made.
+func (d *Delivery) IsPending() bool { return d != nil && !d.Replaced && d.Status == Pending }
+
+// IsQueued reports whether a delivery has a place in its queue: it is pending, or has failed and blocks those behind it.
+func (d *Delivery) IsQueued() bool { return !d.Replaced && (d.Status == Pending || d.Blocking) }
+
+// IsFailed reports whether a delivery is current and has failed for good.
+func (d *Delivery) IsFailed() bool { return !d.Replaced && d.Status == Failed }
+
+// HasOutput reports whether the scripts gave the delivery something to send.
+func (d *Delivery) HasOutput() bool { return d.Part != NoPart }
 
 // KeySlot is where the message's keys are.
 func (m *Message) KeySlot() uint64 {
@@ -213,4 +227,16 @@ func (m *Message) Blobs() iter.Seq[*Blob] {
 			ok = each(&m.Deliveries[i].Parts) && each(&m.Deliveries[i].Error) && each(&m.Deliveries[i].Answer)
 		}
 	}
+}
+
+// AwaitsScripts reports whether the message is still to go through its channel's scripts.
+func (m *Message) AwaitsScripts() bool {
+	d := m.Delivery(ScriptQueue, 1)
+	return d != nil && !d.Replaced
+}
+
+// Ancestor is a message that another was made from, by a `channel` destination.
+type Ancestor struct {
+	ID      uint64 `msgpack:"i" json:"id"`
+	Channel string `msgpack:"c" json:"channel"`
 }

@@ -74,9 +74,7 @@ func Unpack(packed []byte) (parts [][]byte, err error) {
 			}
 			sizes[i], plain = size, plain[n:]
 		}
-		head := sizes[0]
-		tail := sizes[1]
-		length := sizes[2]
+		head, tail, length := sizes[0], sizes[1], sizes[2]
 		if max(head, tail) > uint64(len(first)) || length > uint64(len(plain)) {
 			return nil, errParts
 		}
@@ -84,7 +82,8 @@ func Unpack(packed []byte) (parts [][]byte, err error) {
 		if head+tail > 0 {
 			part = slices.Concat(first[:head], part, first[uint64(len(first))-tail:])
 		}
-		parts, plain = append(parts, part), plain[length:]
+		parts = append(parts, part)
+		plain = plain[length:]
 		first = parts[0]
 	}
 	return parts, nil

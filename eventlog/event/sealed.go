@@ -3,6 +3,7 @@ package event
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 
 	"github.com/vmihailenco/msgpack/v5"
 )
@@ -111,4 +112,40 @@ func init() {
 func Unmarshal[T Secret | Fields | Selector](data []byte) (v T, err error) {
 	err = msgpack.Unmarshal(data, &v)
 	return v, err
+}
+
+// Lookup is a question that a script asked, and its answer. Both are JSON, and no answer is nil.
+type Lookup struct {
+	Name   string          `msgpack:"n" json:"name"`
+	Args   json.RawMessage `msgpack:"a" json:"args"`
+	All    bool            `msgpack:"l,omitempty" json:"all,omitempty"`
+	Answer json.RawMessage `msgpack:"r,omitempty" json:"answer"`
+}
+
+// Answer is what a receiver said to a delivery.
+type Answer struct {
+	Status int                 `msgpack:"s,omitempty" json:"status,omitempty"` // of HTTP
+	Header map[string][]string `msgpack:"h,omitempty" json:"headers,omitempty"`
+	Body   []byte              `msgpack:"b,omitempty" json:"body"`
+}
+
+// Encode gives the bytes that are sealed.
+func (a Answer) Encode() []byte {
+	data, _ := msgpack.Marshal(&a) // it always encodes
+	return data
+}
+
+// DecodeAnswer reverses Encode.
+func DecodeAnswer(data []byte) (a Answer, err error) {
+	err = msgpack.Unmarshal(data, &a)
+	return a, err
+}
+
+// AllTenants returns the message's tenant, and then those of its ancestors that differ.
+func (s Secret) AllTenants() []string {
+	others := slices.DeleteFunc(slices.Clone(s.Tenants), func(tenant string) bool { return tenant == s.Tenant })
+	if s.Tenant == "" {
+		return others
+	}
+	return append([]string{s.Tenant}, others...)
 }

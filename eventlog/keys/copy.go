@@ -40,9 +40,8 @@ func (s *Store) Copy(number, nextID, nextSlot uint64) ([]byte, error) {
 
 // Present is a key that has not been destroyed.
 type Present struct {
-	Slot    uint64
-	Kind    Kind
-	Damaged bool
+	Slot uint64
+	Kind Kind
 }
 
 // Survey yields the keys in a file, other than the root keys. If the file
@@ -61,7 +60,7 @@ func (s *Store) Survey(number uint64) iter.Seq2[Present, error] {
 		for index := range f.slots() {
 			for _, kind := range [...]Kind{Content, Row} {
 				_, err := f.get(index, kind)
-				present := Present{number*SlotsPerFile + uint64(index), kind, err != nil}
+				present := Present{number*SlotsPerFile + uint64(index), kind}
 				if !errors.Is(err, ErrGone) && !yield(present, nil) {
 					return
 				}

@@ -54,7 +54,8 @@ func parseHeader(number uint64, data []byte) (h header, err error) {
 	if len(data) < HeaderSize || string(data[:len(magic)]) != magic {
 		return h, damaged
 	}
-	n, rest := int(binary.BigEndian.Uint16(data[len(magic):])), data[len(magic)+2:HeaderSize]
+	n := int(binary.BigEndian.Uint16(data[len(magic):]))
+	rest := data[len(magic)+2 : HeaderSize]
 	if n+4 > len(rest) || crc32.ChecksumIEEE(rest[:n]) != binary.BigEndian.Uint32(rest[n:]) {
 		return h, damaged
 	}

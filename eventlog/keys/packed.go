@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// So that a few long-kept messages do not pin whole files, a Folder keeps a
+// So that a few long-kept messages do not keep whole files on disk, a Folder stores a
 // file that is mostly empty as
 //
 //	header | "EBBPACK1" | for each slot that has a key: its index (2) | the slot

@@ -130,7 +130,9 @@ func PutMany(t testing.TB, l *eventlog.Log, count int) (id uint64) {
 			if id, pair, err = tx.NewMessage(); err != nil {
 				return err
 			}
-			tx.Add(&event.Received{ID: id, Channel: "c", Parts: tx.Seal(&pair[keys.Content], id, fmt.Append(nil, "body ", id))})
+			tx.Add(&event.Received{
+				ID: id, Channel: "c", Parts: tx.Seal(&pair[keys.Content], id, fmt.Append(nil, "body ", id)),
+			})
 		}
 		return nil
 	}))

@@ -73,7 +73,7 @@ func (t *purging) takes(m *message, _ time.Time) (bool, error) {
 	if err := t.findStored(); err != nil {
 		return false, err
 	}
-	held, alsoStored := t.stored[t.store.Tags.Print(t.rule.Channel, m.hash[:])]
+	held, alsoStored := t.stored[t.store.Tags.Fingerprint(t.rule.Channel, m.hash[:])]
 	if held {
 		t.withheld++
 		return false, nil
@@ -101,7 +101,7 @@ func (t *purging) findStored() error {
 			return err
 		}
 		if row != nil {
-			t.stored[row.Print] = t.stored[row.Print] || held
+			t.stored[row.Fingerprint] = t.stored[row.Fingerprint] || held
 		}
 	}
 	return nil
