@@ -16,6 +16,33 @@ import (
 
 const rejectScript = `export default (msg, ctx) => (msg.get("PID.3") === "BAD" ? ctx.reject("no such patient") : msg)`
 
+// postWithKey posts a patient's message under an Idempotency-Key of its own, and returns the whole answer.
+func postWithKey(t *testing.T, port int, mrn string) string {
+	request := et.Must(http.NewRequest(http.MethodPost, fmt.Sprintf("http://127.0.0.1:%d", port), strings.NewReader(et.ADT(1, "NORTH", mrn))))
+	request.Header.Set("Idempotency-Key", mrn)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	return response.Status + " " + string(et.Must(io.ReadAll(response.Body)))
+}
+
+func TestARepeatedRequestIsNotToldAScriptsError(t *testing.T) {
+	t.Parallel()
+	for _, script := range []string{"transform", "response"} {
+		port, peer := et.FreePort(), responder(t, func(query string) string { return accepted(query, "") })
+		p := et.New(t, "", "q", fmt.Sprintf("source: { http: { port: %d, reply: mpi } }\n"+
+			"destinations: [{ name: mpi, mllp: { port: %d }, %s: ../../t.js }]", port, peer, script))
+		p.Write("t.js", `export default () => { throw new Error("PRIVATE") }`)
+		p.Start()
+		first, again := postWithKey(t, port, "M1"), postWithKey(t, port, "M1")
+		if again != first || strings.Contains(again, "PRIVATE") {
+			t.Errorf("a failed %s gave %q, and then %q", script, first, again)
+		}
+	}
+}
+
 func TestARepeatedRequestGetsItsFirstAnswer(t *testing.T) {
 	t.Parallel()
 	var asked atomic.Int32
@@ -33,16 +60,7 @@ func TestARepeatedRequestGetsItsFirstAnswer(t *testing.T) {
 		"destinations: [{ name: mpi, mllp: { port: %d, timeout: 2s } }]", port, peer))
 	p.Write("t.js", rejectScript)
 	p.Start()
-	post := func(mrn string) string {
-		request := et.Must(http.NewRequest(http.MethodPost, fmt.Sprintf("http://127.0.0.1:%d", port), strings.NewReader(et.ADT(1, "NORTH", mrn))))
-		request.Header.Set("Idempotency-Key", mrn)
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer response.Body.Close()
-		return response.Status + " " + string(et.Must(io.ReadAll(response.Body)))
-	}
+	post := func(mrn string) string { return postWithKey(t, port, mrn) }
 	for mrn, want := range map[string]string{"M1": "PID|1||FOUND", "UNKNOWN": "MSA|AE", "SILENT": "504", "BAD": "no such patient"} {
 		if first, again := post(mrn), post(mrn); !strings.Contains(first, want) || again != first {
 			t.Errorf("%s got %q, and then %q", mrn, first, again)

@@ -65,11 +65,20 @@ func (o *Outbox) storedAnswer(row *projections.Row, d *event.Delivery) (*connect
 	reply := &connector.Reply{}
 	if d.Status != event.Delivered {
 		reply.Code = cmp.Or(d.Code, "cleared")
-		reply.Text, err = content.Error(d)
+		if reply.Text, err = content.Error(d); err != nil {
+			return nil, err
+		}
 	}
-	// A response script's verdict stands in place of the answer that it judged.
-	if answer != nil && d.Code != fault.CodeRejected && d.Code != codeResponse {
+	if failedByScript(d) {
+		return scriptFailure(reply.Code, reply.Text), nil
+	}
+	if answer != nil {
 		reply.Answer = connector.Answer{Status: answer.Status, Header: answer.Header, Body: answer.Body}
 	}
-	return reply, err
+	return reply, nil
+}
+
+// failedByScript reports whether a delivery got no output, or its response script refused the receiver's answer.
+func failedByScript(d *event.Delivery) bool {
+	return !d.HasOutput() || d.Code == fault.CodeRejected || d.Code == codeResponse
 }
