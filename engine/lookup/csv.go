@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -101,12 +103,27 @@ func (f *csvFile) reload(ctx context.Context) (*table, error) {
 		rows, hash = last.rows, last.hash
 		problem = err.Error() + "; its last good state is used"
 	}
-	if f.service.Alarms != nil {
-		f.service.Alarms.Raise(AlarmUnreadable, "", problem)
-	}
+	f.service.noteProblem(f.Path, problem)
 	t := &table{rows, hash, err, info}
 	f.table.Store(t)
 	return t, nil
+}
+
+// noteProblem records why a file cannot be read or, given "", that it can. One alarm names every such file.
+func (s *Service) noteProblem(path, problem string) {
+	if s.Alarms == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.problems == nil {
+		s.problems = map[string]string{}
+	}
+	delete(s.problems, path)
+	if problem != "" {
+		s.problems[path] = problem
+	}
+	s.Alarms.Raise(AlarmUnreadable, "", strings.Join(slices.Sorted(maps.Values(s.problems)), "; "))
 }
 
 // read returns the file's rows, each as a JSON object, by their key, and the file's hash. Its error quotes no cell.

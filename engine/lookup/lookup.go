@@ -39,12 +39,14 @@ type source interface {
 type Service struct {
 	// Edited, if set, is told of each edit to a CSV file before it is used. An error keeps it from being used.
 	Edited func(path, sha256 string) error
-	// Alarms, if set, hears of a CSV file that has been spoiled.
+	// Alarms, if set, hears of a CSV file that can no longer be read.
 	Alarms *alarm.Set
 
 	mu      sync.Mutex
 	sources map[string]source
-	cache   cache
+	// problems says, by path, why a CSV file cannot be read.
+	problems map[string]string
+	cache    cache
 }
 
 // Answer looks one thing up. Its error is an *Error, or ctx's.
