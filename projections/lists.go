@@ -206,12 +206,3 @@ func (s *Store) flushedLists() (*event.Lists, error) {
 	lists := &event.Lists{Archives: archives, Receipts: receipts, Kept: kept, Days: days}
 	return lists, errors.Join(archivesErr, receiptsErr, keptErr, daysErr)
 }
-
-// ListBytes returns about what the lists add to a checkpoint.
-func (s *Store) ListBytes() (size int64, err error) {
-	err = s.view(func(tx *bolt.Tx) error {
-		size = int64(tx.Bucket(listBucket).Stats().LeafInuse)
-		return nil
-	})
-	return size, err
-}

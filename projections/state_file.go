@@ -66,9 +66,18 @@ func readState(tx *bolt.Tx, state *event.Checkpoint) error {
 	})
 }
 
-// CheckpointSize is about how many bytes a checkpoint takes in the log.
+// CheckpointSize is about how many bytes a checkpoint takes in the log, with its lists as of the last flush.
 func (s *Store) CheckpointSize() (int64, error) {
 	state := s.State()
 	encoded, err := msgpack.Marshal(&state)
-	return int64(len(encoded)), err
+	if err != nil {
+		return 0, err
+	}
+	var lists int
+	err = s.view(func(tx *bolt.Tx) error {
+		stats := tx.Bucket(listBucket).Stats()
+		lists = stats.LeafInuse + stats.InlineBucketInuse
+		return nil
+	})
+	return int64(len(encoded) + lists), err
 }

@@ -30,3 +30,16 @@ func TestPlacingAHoldDoesNotWriteTheOthersAgain(t *testing.T) {
 		t.Errorf("%d holds were read back; rebuilt: %v", len(holds), r.Rebuilt)
 	}
 }
+
+func TestACheckpointsSizeCountsItsLists(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	const receipts, each = 50, 2000
+	for id := range uint64(receipts) {
+		r.must(r.log.Append(&event.ReceiptIssued{ID: id + 1, JSON: make([]byte, each)}))
+	}
+	r.must(r.FlushedAll())
+	if size, err := r.CheckpointSize(); err != nil || size < receipts*each {
+		t.Errorf("a checkpoint with %d bytes of receipts is said to take %d: %v", receipts*each, size, err)
+	}
+}
