@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"ebb/engine/config"
+	"ebb/engine/connection/httpclient"
 )
 
 // A Webhook posts to one URL. It is safe for concurrent use.
@@ -31,17 +32,15 @@ func NewWebhook(settings config.Webhook) (*Webhook, error) {
 	if err != nil {
 		return nil, errURL
 	}
-	secure, err := settings.TLS.Client(address.Hostname())
+	client, err := httpclient.New(httpclient.Options{
+		Host: address.Hostname(), TLS: settings.TLS,
+		Timeout: cmp.Or(settings.Timeout, defaultTimeout), IdleTimeout: 30 * time.Second,
+	})
 	if err != nil {
 		return nil, err
 	}
 	host, _ := json.Marshal(hostname()) // cannot fail for a string
-	return &Webhook{settings: settings, hec: settings.Format == "hec", host: host, client: &http.Client{
-		Timeout:   cmp.Or(settings.Timeout, defaultTimeout),
-		Transport: &http.Transport{TLSClientConfig: secure, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 64 << 10},
-		// A redirect would take the entries where the settings do not say, or turn the POST into a GET that succeeds.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
+	return &Webhook{settings: settings, hec: settings.Format == "hec", host: host, client: client}, nil
 }
 
 // Send posts the lines, byte for byte, as a JSON array or in HEC envelopes.
@@ -102,7 +101,7 @@ func (w *Webhook) exchange(ctx context.Context, body []byte, read func(io.Reader
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	for name, value := range w.settings.Headers {
-		request.Header.Set(name, value)
+		httpclient.SetHeader(request, name, value)
 	}
 	response, err := w.client.Do(request)
 	if err != nil {

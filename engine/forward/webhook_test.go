@@ -111,3 +111,18 @@ func TestOpenWebhookOverTLS(t *testing.T) {
 		t.Errorf("cursor %d, %v", s.cursor.Load(), err)
 	}
 }
+
+func TestWebhookUsesItsHostHeaderAndTheProxyVariables(t *testing.T) {
+	hosts := make(chan string, 1)
+	url := serve(t, func(_ http.ResponseWriter, r *http.Request) { hosts <- r.Host })
+	target := webhook(t, config.Webhook{URL: url, Headers: map[string]string{"host": "siem.example"}})
+	must(t, target.Post(t.Context(), []byte("{}")))
+	if host := <-hosts; host != "siem.example" {
+		t.Errorf("the request was for %s", host)
+	}
+	// net/http reads the variables once in a process, and never applies them to loopback.
+	proxy := target.client.Transport.(*http.Transport).Proxy
+	if reflect.ValueOf(proxy).Pointer() != reflect.ValueOf(http.ProxyFromEnvironment).Pointer() {
+		t.Error("the client does not take its proxy from the environment")
+	}
+}

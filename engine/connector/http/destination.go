@@ -17,6 +17,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"ebb/engine/config"
+	"ebb/engine/connection/httpclient"
 	"ebb/engine/connector"
 	"ebb/engine/format/hl7"
 	"ebb/engine/template"
@@ -62,21 +63,9 @@ func newClient(address string, files *config.TLS, timeout time.Duration, connect
 	if err != nil {
 		return nil, withoutURL(err)
 	}
-	secure, err := files.Client(u.Hostname())
-	return &http.Client{
-		Timeout: timeout,
-		// A redirect would send content where the configuration does not say.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		Transport: &http.Transport{
-			Proxy:                  http.ProxyFromEnvironment, // never used for loopback
-			TLSClientConfig:        secure,
-			IdleConnTimeout:        90 * time.Second,
-			MaxConnsPerHost:        connections,
-			MaxIdleConnsPerHost:    connections,
-			MaxResponseHeaderBytes: maxHeader,
-			DisableCompression:     true,
-		},
-	}, err
+	return httpclient.New(httpclient.Options{
+		Host: u.Hostname(), TLS: files, Timeout: timeout, IdleTimeout: 90 * time.Second, Connections: connections,
+	})
 }
 
 // Window is 1: requests sent together could arrive in any order.
@@ -200,10 +189,7 @@ func (a *attempt) request(ctx context.Context) (*http.Request, connector.Outcome
 		if err != nil {
 			return nil, connector.Unfilled("the header "+name, err)
 		}
-		header.Set(name, value)
-	}
-	if host := header.Get("Host"); host != "" {
-		request.Host = host
+		httpclient.SetHeader(request, name, value)
 	}
 	// With this header and GetBody, net/http sends again by itself when a connection that was idle is closed.
 	if header.Get("Idempotency-Key") == "" {
