@@ -71,6 +71,11 @@ func (f File) Header(ctx context.Context, keys []Key) (Header, error) {
 
 // Rows opens an archive and yields what [Reader.Rows] does.
 func (f File) Rows(ctx context.Context, keys []Key, mode Mode) iter.Seq2[Row, error] {
+	return f.SomeRows(ctx, keys, mode, nil)
+}
+
+// SomeRows is Rows for the ids that wanted accepts. The other lines are checked, and not decoded.
+func (f File) SomeRows(ctx context.Context, keys []Key, mode Mode, wanted func(id uint64) bool) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
 		r, err := f.Open(ctx, keys)
 		if err != nil {
@@ -78,7 +83,7 @@ func (f File) Rows(ctx context.Context, keys []Key, mode Mode) iter.Seq2[Row, er
 			return
 		}
 		defer r.Close()
-		r.Rows(mode)(yield)
+		r.rows(mode, wanted)(yield)
 	}
 }
 

@@ -227,20 +227,34 @@ func (r *Reader) Lines() iter.Seq2[[]byte, error] {
 
 // Rows yields each row, which the caller may keep. An error ends the
 // sequence. An archive of audit entries has no rows: use Lines.
-func (r *Reader) Rows(mode Mode) iter.Seq2[Row, error] {
+func (r *Reader) Rows(mode Mode) iter.Seq2[Row, error] { return r.rows(mode, nil) }
+
+// rows is Rows for the ids that wanted accepts, unless that is nil.
+func (r *Reader) rows(mode Mode, wanted func(id uint64) bool) iter.Seq2[Row, error] {
 	return func(yield func(Row, error) bool) {
 		for line, err := range r.Lines() {
-			var row Row
-			if err == nil && r.Header.Step == AuditStep {
-				continue
-			} else if err == nil {
-				row, err = decodeRow(line, mode)
+			if err != nil {
+				yield(Row{}, err)
+				return
 			}
+			if r.Header.Step == AuditStep || leavesOut(wanted, line) {
+				continue
+			}
+			row, err := decodeRow(line, mode)
 			if !yield(row, err) || err != nil {
 				return
 			}
 		}
 	}
+}
+
+// leavesOut is false for a line that is not a row, so that decoding it names the fault.
+func leavesOut(wanted func(id uint64) bool, line []byte) bool {
+	if wanted == nil {
+		return false
+	}
+	id, err := idOf(line)
+	return err == nil && !wanted(id)
 }
 
 func (r *Reader) drain() error {

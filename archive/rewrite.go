@@ -110,11 +110,11 @@ func copyRows(w *Writer, r *Reader, keep func(id uint64) bool) error {
 			return err
 		}
 		if keep != nil && r.Header.Step != AuditStep {
-			row, err := decodeRow(line, SkipBodies)
+			id, err := idOf(line)
 			if err != nil {
 				return err
 			}
-			if !keep(row.ID) {
+			if !keep(id) {
 				continue
 			}
 		}

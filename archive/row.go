@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"ebb/eventlog/event"
@@ -185,4 +186,15 @@ func withoutBodies(line []byte) []byte {
 		return line
 	}
 	return append(line[:cut:cut], '}')
+}
+
+// idOf reads a row's id, which is its first member, without decoding the rest.
+func idOf(line []byte) (uint64, error) {
+	rest, isFirst := bytes.CutPrefix(line, []byte(`{"id":`))
+	digits, _, _ := bytes.Cut(rest, []byte(","))
+	if id, err := strconv.ParseUint(string(digits[:min(len(digits), 21)]), 10, 64); isFirst && err == nil {
+		return id, nil
+	}
+	row, err := decodeRow(line, SkipBodies) // AddLine takes members in any order
+	return row.ID, err
 }

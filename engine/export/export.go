@@ -17,6 +17,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/klauspost/compress/flate"
+
 	"ebb/engine/access"
 	"ebb/engine/auditlog"
 	"ebb/engine/deletion"
@@ -76,6 +78,7 @@ func (e *Exporter) Export(ctx context.Context, caller access.Caller, req Request
 
 func (e *Exporter) write(ctx context.Context, caller access.Caller, req Request, q *search.Query, w io.Writer) error {
 	out := &zipWriter{Writer: zip.NewWriter(w), at: e.Now()}
+	out.RegisterCompressor(zip.Deflate, fastDeflate())
 	x := &place.Export{Purge: place.NewPurge(e.Store, caller, q, event.PurgeBegan{}), Create: out.create}
 	x.Preview = true
 	for _, each := range e.Places {
@@ -145,4 +148,13 @@ func (z *zipWriter) finish(m Manifest, key ed25519.PrivateKey) error {
 		}
 	}
 	return z.Close()
+}
+
+// fastDeflate takes a third of the time of archive/zip's own. It has one compressor, which each file uses in turn.
+func fastDeflate() zip.Compressor {
+	compressor, _ := flate.NewWriter(io.Discard, 3) // fails only for an unknown level
+	return func(w io.Writer) (io.WriteCloser, error) {
+		compressor.Reset(w)
+		return compressor, nil
+	}
 }

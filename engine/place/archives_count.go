@@ -7,8 +7,15 @@ import (
 	"ebb/engine/access"
 	"ebb/engine/project"
 	"ebb/engine/search"
+	"ebb/eventlog/bulk"
 	"ebb/eventlog/event"
 )
+
+// countedFile is an archive that Count has read.
+type countedFile struct {
+	archivedFile
+	header archive.Header
+}
 
 // Count reads the archives for the messages that a query picks. It changes nothing, and waits for no sweep or purge.
 func (a *Archives) Count(ctx context.Context, q *search.Query, progress access.ProgressFunc) (search.Archived, error) {
@@ -40,23 +47,33 @@ func (a *Archives) Count(ctx context.Context, q *search.Query, progress access.P
 		}
 		return noMatch
 	}
-	seen := map[uint64]bool{}
-	for i, stored := range l.Files {
-		progress("searching archives", int64(i), int64(len(l.Files)))
+	// read returns nil for an archive that cannot have a match.
+	read := func(stored archive.File) (*countedFile, error) {
 		if channel := l.listed[stored.Name].Channel; rulesOut(a.currentIndex(ctx, stored, channel), q, channel) {
-			continue
+			return nil, ctx.Err()
 		}
 		header, err := stored.Header(ctx, p.ArchiveKeys())
 		if err == nil && !inReach(header.Channel) {
-			continue
+			return nil, ctx.Err()
 		}
-		file := archivedFile{File: stored}
-		a.read(ctx, &file, picks)
-		if err := ctx.Err(); err != nil {
+		file := &countedFile{archivedFile{File: stored}, header}
+		a.read(ctx, &file.archivedFile, picks)
+		return file, ctx.Err()
+	}
+	seen := map[uint64]bool{}
+	done := 0
+	for file, err := range bulk.Each(l.Files, read) {
+		if err != nil {
 			return found, err
 		}
+		done++
+		progress("searching archives", int64(done), int64(len(l.Files)))
+		if file == nil {
+			continue
+		}
+		header := file.header
 		if file.err != nil {
-			gap := search.Unsearched{File: a.AuditName(stored), Count: 1, Cause: WithoutPath(file.err).Error()}
+			gap := search.Unsearched{File: a.AuditName(file.File), Count: 1, Cause: WithoutPath(file.err).Error()}
 			found.Gaps = append(found.Gaps, gap)
 		}
 		if len(file.copies) == 0 {

@@ -170,12 +170,13 @@ func (m *Messages) CopyOut(ctx context.Context, x *Export) error {
 
 // CopyOut implements Exporter.
 func (a *Archives) CopyOut(ctx context.Context, x *Export) error {
+	matches := func(id uint64) bool { return x.verdicts[id] != nil }
 	for _, file := range x.archives {
 		if file.err != nil || len(x.matching(file)) == 0 {
 			continue
 		}
-		for row, err := range file.Rows(ctx, a.Settings.Current().ArchiveKeys(), archive.Whole) {
-			if err == nil && x.verdicts[row.ID] != nil {
+		for row, err := range file.SomeRows(ctx, a.Settings.Current().ArchiveKeys(), archive.Whole, matches) {
+			if err == nil {
 				err = x.AddMessage("archives.ndjson", KindArchives, KindArchives, &row)
 			}
 			if err != nil {

@@ -69,6 +69,18 @@ func Map[In, Out any](items iter.Seq2[In, error], size func(In) int64, work func
 	}
 }
 
+// Each is Map for a list of large items, such as files. It works on up to four at once.
+func Each[In, Out any](items []In, work func(In) (Out, error)) iter.Seq2[Out, error] {
+	all := func(yield func(In, error) bool) {
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
+	return Map(all, func(In) int64 { return aheadBytes / 4 }, work)
+}
+
 // queue is the chunks of one Map.
 type queue[In, Out any] struct {
 	work    func(In) (Out, error)
