@@ -2,9 +2,11 @@ package engine
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"filippo.io/age"
@@ -51,7 +53,10 @@ func TestAPurgeOpensOnlyTheArchivesThatCanMatch(t *testing.T) {
 	}
 }
 
-// BenchmarkPurgeOnePatient times a purge that finds nobody in 200 archives of 500 messages of 1 KB.
+var benchArchives = flag.Int("archives", 200, "how many archives the purge benchmark has; 40,000 of 500 messages are 10 GB")
+
+// BenchmarkPurgeOnePatient erases one patient among 200 archives of 500 messages of 1 KB. Any further archives are
+// links to the first, which holds nobody who is purged.
 func BenchmarkPurgeOnePatient(b *testing.B) {
 	must := func(errs ...error) {
 		if err := errors.Join(errs...); err != nil {
@@ -75,11 +80,24 @@ func BenchmarkPurgeOnePatient(b *testing.B) {
 	e, err := Open(b.Context(), dir, Options{})
 	must(err)
 	defer e.Close()
-	request := purge.PurgeRequest{Selector: mrn("nobody"), Reason: "asked", Yes: true}
-	_, err = e.Service.Purge(b.Context(), access.System(), request) // which indexes them
-	must(err)
-	for b.Loop() {
-		_, err = e.Service.Purge(b.Context(), access.System(), request)
+	erase := func(patient string) int {
+		result, err := e.Service.Purge(b.Context(), access.System(), purge.PurgeRequest{Selector: mrn(patient), Reason: "asked", Yes: true})
 		must(err)
+		return result.ArchivesRewritten
+	}
+	erase("nobody") // which indexes them
+	paths, err := archive.Files(dir + "/archive")
+	must(err)
+	stem := strings.TrimSuffix(filepath.Base(paths[0]), archive.Extension)
+	for n := len(paths); n < *benchArchives; n++ {
+		link := fmt.Sprintf("%s%012x", stem[:len(stem)-12], n)
+		must(os.Link(paths[0], dir+"/archive/kept/"+link+archive.Extension))
+		must(os.Link(dir+"/archive/.index/"+stem+".index", dir+"/archive/.index/"+link+".index"))
+	}
+	erase("nobody") // which puts the links on the inventory
+	for id := 501; b.Loop(); id += 499 {
+		if rewritten := erase(fmt.Sprint("M", id)); rewritten != 1 {
+			b.Fatalf("%d archives were rewritten", rewritten)
+		}
 	}
 }
