@@ -1,16 +1,43 @@
 package retention
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
+	"sync"
 
 	"ebb/archive"
 	"ebb/eventlog/crash"
 )
 
-// batch takes the step for as many of refs as fit in one archive, and returns the rest.
+// With Archive.Overlap, the lock is held for up to overlapBatches in a row, while they are smaller than overlapBytes.
+const (
+	overlapBatches = 8
+	overlapBytes   = 16 << 20
+)
+
+// step passes over the listing once, so what is held or fails is met only once.
+func (s *sweep) step(ctx context.Context, q Query, report *ChannelReport) error {
+	due := &listing{store: s.store, query: q, report: report}
+	for {
+		refs, err := due.next(ctx)
+		if err != nil || len(refs) == 0 {
+			return err
+		}
+		err = s.locked(ctx, func(lasting context.Context) error {
+			if s.Archive == nil {
+				return s.apply(lasting, Expiry{Channel: q.Channel, Step: q.Step, Refs: refs}, len(refs), report)
+			}
+			return s.archiveBatches(ctx, due, refs)
+		})
+		if err != nil {
+			return err
+		}
+		s.Progress(s.done)
+	}
+}
+
+// archiveBatches takes the step for a batch and, with Archive.Overlap, for some after it. For each batch:
 //
 //  1. Read each message as it stands.
 //  2. Write it to a partial file, and flush that.
@@ -19,90 +46,64 @@ import (
 //  5. Write its audit entry.
 //  6. Only then change the messages, in one transaction.
 //
-// A stop before 6 leaves every message in place, to be archived again.
-func (s *sweep) batch(ctx context.Context, q Query, refs []Ref, report *ChannelReport) (rest []Ref, err error) {
-	err = s.locked(ctx, func(ctx context.Context) error {
-		expiry := Expiry{Channel: q.Channel, Step: q.Step, Refs: refs}
-		if s.Archive != nil {
-			var file ArchivedFile
-			if file, rest, err = s.archive(ctx, q, refs, report); err != nil || len(file.Refs) == 0 {
-				return err
-			}
-			report.Archived += len(file.Refs)
-			report.Archives++
-			expiry.Refs, expiry.Archive = file.Refs, file.File
+// A stop before 6 leaves every message in place, to be archived again. The next batch may be read and written while
+// this one is flushed and finished, and its file stays partial until then. When ctx ends, no further batch is finished.
+func (s *sweep) archiveBatches(ctx context.Context, due *listing, refs []Ref) error {
+	lasting := context.WithoutCancel(ctx)
+	current := s.write(lasting, due.query, refs)
+	for n := 1; ; n++ {
+		due.putBack(current.rest)
+		var listErr error
+		refs = nil
+		if n < overlapBatches && s.mayOverlap(current) {
+			refs, listErr = due.next(ctx)
 		}
-		// After an error the archive stays: the transaction may have landed.
-		applied, err := s.store.ApplyExpiry(ctx, expiry)
-		report.add(q.Step, applied)
-		if err == nil {
-			crash.At("archive.6")
+		if len(refs) == 0 {
+			return cmp.Or(s.complete(lasting, current, due.report), listErr)
 		}
-		return err
-	})
-	return rest, err
+		var next *draft
+		var writing sync.WaitGroup
+		writing.Go(func() { next = s.write(lasting, due.query, refs) })
+		err := s.complete(lasting, current, due.report)
+		writing.Wait()
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return errors.Join(err, next.remove())
+		}
+		current = next
+	}
 }
 
-// archive is steps 1 to 5. It leaves a file only if they all succeed.
-func (s *sweep) archive(
-	ctx context.Context, q Query, refs []Ref, report *ChannelReport,
-) (file ArchivedFile, rest []Ref, err error) {
-	w, err := archive.NewWriter(ctx, s.Archive.store(), q.Channel, string(q.Step), s.Archive.Key())
+func (s *sweep) mayOverlap(current *draft) bool {
+	small := current.err == nil && current.writer.Size() < overlapBytes
+	return small && s.Archive.Overlap != nil && s.Archive.Overlap(current.Channel)
+}
+
+// complete takes a draft through the rest of the steps. It leaves a file only if those up to 5 succeed.
+func (s *sweep) complete(ctx context.Context, d *draft, report *ChannelReport) error {
+	report.Failed += d.failed
+	err := d.err
+	if err == nil && len(d.Refs) > 0 {
+		err = s.finish(ctx, d.writer, d.ArchivedFile)
+	}
+	if err != nil || len(d.Refs) == 0 {
+		return errors.Join(err, d.remove())
+	}
+	report.Archived += len(d.Refs)
+	report.Archives++
+	// After an error the archive stays: the transaction may have landed.
+	return s.apply(ctx, Expiry{Channel: d.Channel, Step: d.Step, Refs: d.Refs, Archive: d.File}, d.taken, report)
+}
+
+// apply is step 6, for a batch that was made from a number of listed messages.
+func (s *sweep) apply(ctx context.Context, expiry Expiry, listed int, report *ChannelReport) error {
+	applied, err := s.store.ApplyExpiry(ctx, expiry)
+	report.add(expiry.Step, applied)
 	if err != nil {
-		return file, nil, withCode(CodeArchiveWrite, err)
+		return err
 	}
-	file = ArchivedFile{Channel: q.Channel, Step: q.Step, File: w.Name()}
-	file.Refs, rest, err = s.fill(ctx, w, refs, report)
-	if err == nil && len(file.Refs) > 0 {
-		err = s.finish(ctx, w, file)
-	}
-	if err != nil || len(file.Refs) == 0 {
-		return ArchivedFile{}, nil, errors.Join(err, withCode(CodeArchiveWrite, w.Remove()))
-	}
-	return file, rest, nil
-}
-
-// fill streams rows into w until it is full. A ref that is neither written
-// nor in rest has changed, and is left for the next sweep.
-func (s *sweep) fill(ctx context.Context, w *archive.Writer, refs []Ref, report *ChannelReport) (written, rest []Ref, err error) {
-	waiting := make(map[uint64]Ref, len(refs))
-	for _, ref := range refs {
-		waiting[ref.ID] = ref
-	}
-	leftOut := func(err error) bool {
-		fault, ok := errors.AsType[*archive.RowError](err)
-		if ok {
-			s.Log.Warn("retention-failed", "channel", report.Name, "message", fault.ID, "error", fault)
-			report.Failed++
-			delete(waiting, fault.ID)
-		}
-		return ok
-	}
-	for row, err := range s.store.ArchiveRows(ctx, refs) {
-		if leftOut(err) {
-			continue
-		} else if err != nil {
-			return nil, nil, withCode(CodeStore, err)
-		}
-		ref, ok := waiting[row.ID]
-		if !ok {
-			return nil, nil, withCode(CodeStore, fmt.Errorf("the store gave message %d twice, or unasked", row.ID))
-		}
-		if err := w.TryAdd(row); leftOut(err) {
-			continue
-		} else if err != nil {
-			return nil, nil, withCode(CodeArchiveWrite, err)
-		}
-		delete(waiting, row.ID)
-		written = append(written, ref)
-		if w.Size() >= s.batchBytes {
-			return written, slices.DeleteFunc(slices.Clone(refs), func(r Ref) bool {
-				_, waits := waiting[r.ID]
-				return !waits
-			}), nil
-		}
-	}
-	return written, nil, nil
+	crash.At("archive.6")
+	s.done += listed
+	return nil
 }
 
 func (s *sweep) finish(ctx context.Context, w *archive.Writer, file ArchivedFile) error {

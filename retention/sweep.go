@@ -1,7 +1,6 @@
 package retention
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -35,6 +34,10 @@ type Archive struct {
 	Key func() archive.Key
 	// Archived writes the file's audit entry. If it fails, the file is removed. Optional.
 	Archived func(context.Context, ArchivedFile) error
+	// Overlap, if set, is asked during a batch whether the next may be written while this one is finished. That is
+	// faster, but the lock is then held for up to eight batches, and Key and the store's ArchiveRows are called on
+	// another goroutine, while Archived and ApplyExpiry run.
+	Overlap func(channel string) bool
 }
 
 func (a *Archive) store() archive.Store {
@@ -171,37 +174,6 @@ func (s *sweep) count(ctx context.Context, q Query, report *ChannelReport) error
 		report.Archived += count.Messages
 	}
 	return nil
-}
-
-// step passes over the listing once, so what is held or fails is met only once.
-func (s *sweep) step(ctx context.Context, q Query, report *ChannelReport) error {
-	var after Cursor
-	for {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		page, err := s.store.ListExpiring(ctx, q, after, BatchSize)
-		if err != nil {
-			return err
-		}
-		report.add(q.Step, Applied{Held: page.Held})
-		for refs := page.Due; len(refs) > 0; {
-			rest, err := s.batch(ctx, q, refs, report)
-			if err != nil {
-				return err
-			}
-			s.done += len(refs) - len(rest)
-			s.Progress(s.done)
-			refs = rest
-		}
-		if !page.More {
-			return nil
-		}
-		if bytes.Equal(page.Next, after) {
-			return errors.New("the store's cursor did not move")
-		}
-		after = page.Next
-	}
 }
 
 func (s *sweep) shorthand(ctx context.Context, store BasicStore, c Channel, report *ChannelReport) error {

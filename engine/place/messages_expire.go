@@ -3,9 +3,12 @@ package place
 import (
 	"context"
 	"iter"
+	"slices"
+	"sync"
 
 	"ebb/archive"
 	"ebb/engine/deletion"
+	"ebb/engine/hooks"
 	"ebb/eventlog/audit"
 	"ebb/projections"
 	"ebb/retention"
@@ -21,7 +24,7 @@ func (m *Messages) Expire(ctx context.Context, s *Sweep) error {
 
 // Expiring returns the store as package retention sweeps it, with the options of that sweep.
 func (m *Messages) Expiring(s *Sweep) (retention.Store, retention.Options) {
-	store := &expiring{Retention: s.Rules.Reader(m.Store), messages: m, sweep: s}
+	store := &expiring{Retention: s.Rules.Reader(m.Store), messages: m, sweep: s, indexes: map[uint64]*archive.Index{}}
 	options := s.Options()
 	options.Channels = s.Rules.InOrder()
 	if p := s.Rules.Project; p.Archive != nil {
@@ -29,6 +32,7 @@ func (m *Messages) Expiring(s *Sweep) (retention.Store, retention.Options) {
 			Store:    m.Archives.Writable(),
 			Key:      func() archive.Key { return p.ArchiveKeys()[0] },
 			Archived: store.archived,
+			Overlap:  store.mayOverlap,
 		}
 	}
 	return store, options
@@ -39,21 +43,37 @@ type expiring struct {
 	*projections.Retention
 	messages *Messages
 	sweep    *Sweep
-	// index is that of the archive being written.
-	index *archive.Index
+	// nextID is the store's when mayOverlap last looked.
+	nextID uint64
+
+	mu sync.Mutex
+	// indexes has, by message id, the index of the archive that the message is being written to.
+	indexes map[uint64]*archive.Index
+}
+
+// mayOverlap leaves a processor to receiving while messages arrive. It also keeps a purge from waiting for several
+// rounds of beforeDelete hooks.
+func (e *expiring) mayOverlap(channel string) bool {
+	before := e.nextID
+	e.nextID, _ = e.NextID() // a store that has failed ends the sweep anyway
+	all, err := e.messages.Deleter.Hooks.Of(channel)
+	return e.nextID == before && err == nil && !slices.ContainsFunc(all, (*hooks.Hook).HasBeforeDelete)
 }
 
 // ArchiveRows implements retention.Store, and indexes the rows on their way.
 func (e *expiring) ArchiveRows(ctx context.Context, refs []retention.Ref) iter.Seq2[archive.Row, error] {
 	return func(yield func(archive.Row, error) bool) {
 		archives := e.messages.Archives
-		e.index = nil
+		var index *archive.Index
 		for row, err := range e.Retention.ArchiveRows(ctx, refs) {
-			if err == nil && e.index == nil {
-				e.index = archives.newIndex(row.Channel)
+			if err == nil && index == nil {
+				index = archives.newIndex(row.Channel)
 			}
-			if err == nil && e.index != nil {
-				archives.indexRow(e.index, &row)
+			if err == nil && index != nil {
+				archives.indexRow(index, &row)
+				e.mu.Lock()
+				e.indexes[row.ID] = index
+				e.mu.Unlock()
 			}
 			if !yield(row, err) {
 				return
@@ -63,16 +83,29 @@ func (e *expiring) ArchiveRows(ctx context.Context, refs []retention.Ref) iter.S
 }
 
 func (e *expiring) archived(ctx context.Context, file retention.ArchivedFile) error {
-	if err := e.messages.Deleter.RecordArchive(e.sweep.Caller, file); err != nil || e.index == nil {
+	if err := e.messages.Deleter.RecordArchive(e.sweep.Caller, file); err != nil {
 		return err
 	}
-	ids := make([]uint64, len(file.Refs))
-	for i, ref := range file.Refs {
-		ids[i] = ref.ID
+	if index := e.takeIndex(file.Refs); index != nil {
+		e.messages.Archives.writeIndex(ctx, archive.File{Store: e.sweep.Rules.Project.ArchiveStore(), Name: file.File}, index)
 	}
-	e.index.IDs = audit.RangesOf(ids...)
-	e.messages.Archives.writeIndex(ctx, archive.File{Store: e.sweep.Rules.Project.ArchiveStore(), Name: file.File}, e.index)
 	return nil
+}
+
+// takeIndex returns the index of the archive that has some messages, or nil.
+func (e *expiring) takeIndex(refs []retention.Ref) *archive.Index {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	index := e.indexes[refs[0].ID]
+	ids := make([]uint64, len(refs))
+	for i, ref := range refs {
+		ids[i] = ref.ID
+		delete(e.indexes, ref.ID)
+	}
+	if index != nil {
+		index.IDs = audit.RangesOf(ids...)
+	}
+	return index
 }
 
 // ApplyExpiry implements retention.Store.
