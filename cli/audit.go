@@ -85,7 +85,12 @@ func (a *app) auditExport() *cobra.Command {
 			return stream(cmd.Context(), a, (*admin.Client).ExportAudit, request)
 		},
 	}
-	cmd.Flags().Uint64Var(&request.After, "after", 0, "only entries above this `ID`, to add to an earlier export")
+	cmd.Flags().Func("after", "only entries above this `ID`, to add to an earlier export", func(text string) (err error) {
+		if text != "0" {
+			request.After, err = parseID(text)
+		}
+		return err
+	})
 	return cmd
 }
 

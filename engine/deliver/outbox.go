@@ -84,8 +84,6 @@ func (d *Deliverer) NewOutbox(name string, channel Channel) *Outbox {
 // PassesThrough reports whether the channel stores no content, and so has no queue.
 func (o *Outbox) PassesThrough() bool { return o.channel.Settings().Storage == config.StorageNone }
 
-func (o *Outbox) alarm(code, message string) { o.Alarms.Raise(code, o.name, message) }
-
 // HoldBack marks deliveries that a dry run will never send.
 func (d *Deliverer) HoldBack(deliveries []event.Delivery) {
 	for i := range deliveries {

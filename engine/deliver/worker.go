@@ -95,6 +95,7 @@ func (o *Outbox) StartWorker(settings config.Destination, last <-chan struct{}) 
 func (w *Worker) run(working, sending context.Context) {
 	changed, stop := w.outbox.Store.Watch(w.outbox.name, w.Settings.Name)
 	defer stop()
+	defer w.outbox.Alarms.Withdraw(alarm.DeliveryStalled, w.outbox.name, w.Settings.Name)
 	var lastPass, stalled bool
 	for working.Err() == nil {
 		jobs, err := w.next()
@@ -107,13 +108,13 @@ func (w *Worker) run(working, sending context.Context) {
 			pause, err = w.process(sending, jobs)
 		}
 		if err != nil && sending.Err() == nil {
-			w.outbox.alarm(alarm.DeliveryStalled, "destination "+w.Settings.Name+" cannot go on: "+err.Error())
+			w.raiseStalled("destination " + w.Settings.Name + " cannot go on: " + err.Error())
 			stalled = true
 			pause = time.Second
 			w.after, w.places = projections.Place{}, nil // the queue is read again from its start
 		} else if stalled {
 			stalled = false
-			w.outbox.alarm(alarm.DeliveryStalled, "")
+			w.raiseStalled("")
 		}
 		if len(jobs) > 0 && pause == 0 {
 			continue
@@ -138,6 +139,11 @@ func (w *Worker) run(working, sending context.Context) {
 		case <-working.Done():
 		}
 	}
+}
+
+// raiseStalled raises this destination's own alarm or, given "", clears it.
+func (w *Worker) raiseStalled(message string) {
+	w.outbox.Alarms.RaiseFor(alarm.DeliveryStalled, w.outbox.name, w.Settings.Name, message)
 }
 
 // backOff waits to try again, unless the delivery that failed is cleared or deleted meanwhile.

@@ -4,10 +4,8 @@
 package mirth
 
 import (
-	"crypto/rand"
 	"embed"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"os"
 	"slices"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/dop251/goja"
 	"github.com/dop251/goja/ast"
+	"github.com/google/uuid"
 )
 
 // Sources holds the module's JavaScript. It starts at js/channel.js.
@@ -112,7 +111,7 @@ func Natives(vm *goja.Runtime, host Host) goja.Value {
 		"reply":           m.reply,
 		"keepReply":       host.KeepReply,
 		"env":             m.env,
-		"uuid":            newUUID,
+		"uuid":            uuid.NewString,
 	} {
 		_ = natives.Set(name, value) // a new object takes any property
 	}
@@ -236,12 +235,4 @@ func (m *module) env(name string) string {
 		panic(m.vm.NewTypeError("the environment variable %s is not set", name))
 	}
 	return value
-}
-
-func newUUID() string {
-	var b [16]byte
-	_, _ = rand.Read(b[:]) // it never fails
-	b[6] = b[6]&0x0f | 0x40
-	b[8] = b[8]&0x3f | 0x80
-	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
 }
