@@ -49,6 +49,12 @@ type Versioned interface {
 	WithOldVersions(ctx context.Context, dir string) ([]string, error)
 }
 
+// Linked is a Server that has symbolic links, and follows them wherever they lead.
+type Linked interface {
+	// ReadLink returns the target of a link, or "" for anything else that exists.
+	ReadLink(ctx context.Context, path string) (string, error)
+}
+
 // Remote is the settings of a Server. It is plain data, which reflect.DeepEqual compares.
 type Remote interface {
 	// Open connects to nothing yet: the Server connects when it is used, and again after a failure.

@@ -132,6 +132,18 @@ func (s *server) Stat(ctx context.Context, name string) (info filesystem.Info, e
 	return info, err
 }
 
+// ReadLink implements filesystem.Linked.
+func (s *server) ReadLink(ctx context.Context, name string) (target string, err error) {
+	err = s.do(ctx, func(c *session) error {
+		file, err := c.Lstat(name)
+		if err == nil && file.Mode()&fs.ModeSymlink != 0 {
+			target, err = c.ReadLink(name)
+		}
+		return err
+	})
+	return target, err
+}
+
 func (s *server) Open(ctx context.Context, name string) (f filesystem.File, err error) {
 	err = s.do(ctx, func(c *session) error {
 		opened, err := c.Open(name)

@@ -204,7 +204,7 @@ func (l localFiles) erase(_ context.Context, names []string) error {
 	return nil
 }
 
-// remoteFiles is a folder on a server.
+// remoteFiles is a folder on a server. Like localFiles, it follows no link out of its folder.
 type remoteFiles struct {
 	filesystem.Server
 	dir string
@@ -224,12 +224,18 @@ func (r remoteFiles) path(name string) string {
 }
 
 func (r remoteFiles) open(ctx context.Context, name string) (io.ReadCloser, error) {
+	name, err := r.resolve(ctx, name)
+	if err != nil {
+		return nil, err
+	}
 	return r.Open(ctx, r.path(name))
 }
 
+// atOnce is how many questions a server is asked together.
+const atOnce = 16
+
 // statAll calls visit, from several goroutines, with what the server says of each file, until visit fails.
 func (r remoteFiles) statAll(ctx context.Context, names []string, visit func(i int, info filesystem.Info, err error) error) error {
-	const atOnce = 16
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)
 	for i, name := range names {
@@ -250,6 +256,9 @@ func (r remoteFiles) missing(ctx context.Context, names []string) (map[string]bo
 		if filesystem.IsOutage(err) {
 			return err
 		}
+		if server, hasLinks := r.Server.(filesystem.Linked); hasLinks && errors.Is(err, fs.ErrNotExist) {
+			_, err = server.ReadLink(ctx, r.path(names[i])) // Stat passes over a link
+		}
 		absent[i] = errors.Is(err, fs.ErrNotExist) // erase reports any other fault
 		return nil
 	})
@@ -261,6 +270,10 @@ func (r remoteFiles) missing(ctx context.Context, names []string) (map[string]bo
 }
 
 func (r remoteFiles) erase(ctx context.Context, names []string) error {
+	names, err := r.resolveFolders(ctx, names)
+	if err != nil {
+		return err
+	}
 	paths := make([]string, len(names))
 	for i, name := range names {
 		paths[i] = r.path(name)

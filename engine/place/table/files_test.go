@@ -1,12 +1,15 @@
 package table_test
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"ebb/engine/connection/database"
 	"ebb/engine/connection/databasetest"
@@ -69,6 +72,37 @@ func TestARowsFilesOverSFTP(t *testing.T) {
 		r.sweep(sweep.RetentionRequest{})
 		folder.wantFiles("outside")
 	}, database.SQLite)
+}
+
+func TestARowsFileIsNotReachedThroughALinkOutOfItsFolder(t *testing.T) {
+	for name, connection := range map[string]string{"local": "", "sftp": "connection: media, "} {
+		t.Run(name, func(t *testing.T) {
+			databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+				r, folder := newSFTPRig(t, db, sessions+"    files: { column: note, "+connection+"dir: DIR/audio }\n",
+					"audio/real/1", "audio/real/2", "other/3", "other/4", "other/5", "other/6")
+				for link, target := range map[string]string{
+					"real/in": "../real", "up": "../other", "real/far": "../up", "loop": "loop", "last": "../other/6",
+					"absolute": filepath.Join(folder.dir, "other"),
+				} {
+					enginetest.Must(0, os.Symlink(target, filepath.Join(folder.dir, "audio", link)))
+				}
+				files := []string{"real/in/1", "real/2", "up/3", "real/far/4", "absolute/5", "last", "loop/7"}
+				for i, file := range files {
+					db.Run(fmt.Sprintf("insert into sessions (id, user_id, org, created_at, note) values (%d, '%s', 'a', %s, '%[2]s')", i, file, fresh))
+				}
+				r.Open()
+				r.sweep(accept)
+				for i, file := range files {
+					exported := r.export(user(file))
+					want(t, strings.Contains(exported["tables/sessions/"+file], "content of"), fmt.Sprint(i < 2))
+					want(t, gjson.Get(exported["manifest.json"], "complete").Bool(), fmt.Sprint(i < 2))
+				}
+				result := r.purge(search.Selector{Tenant: "a"})
+				want(t, answerOf(result, "sessions"), `"erased":7`, `"files":3`, `"failed":4`)
+				folder.wantFiles("audio/absolute audio/loop audio/real/far audio/real/in audio/up other/3 other/4 other/5 other/6")
+			}, database.SQLite)
+		})
+	}
 }
 
 func TestAFolderOverSFTP(t *testing.T) {
