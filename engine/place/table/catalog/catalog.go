@@ -106,7 +106,7 @@ type queries struct {
 	// references gives name, schema, table, action, column and the column pointed at: likewise.
 	references string
 	triggers   string
-	// stamp takes nothing, and gives a row that changes when a foreign key is added. MySQL has no such query.
+	// stamp takes nothing, and gives a row that changes when a foreign key is added.
 	stamp   string
 	classes map[string]Class
 }
@@ -152,13 +152,9 @@ func Read(ctx context.Context, db database.Querier, name string) (*Table, error)
 	return t, nil
 }
 
-// Stamp returns a text that changes when a foreign key is added to the database. It is quick, and "" on MySQL.
+// Stamp returns a text that changes when a foreign key is added to the database. It is much quicker than Read.
 func Stamp(ctx context.Context, db database.Querier) (string, error) {
-	query := dialects[db.Dialect()].stamp
-	if query == "" {
-		return "", nil
-	}
-	found, err := db.All(ctx, query)
+	found, err := db.All(ctx, dialects[db.Dialect()].stamp)
 	if err != nil {
 		return "", err
 	}

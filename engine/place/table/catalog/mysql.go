@@ -25,6 +25,11 @@ var mysql = queries{
 		where k.referenced_table_schema = ? and k.referenced_table_name = ? order by 2, 3, 1, k.ordinal_position`,
 	triggers: `select trigger_name from information_schema.triggers
 		where event_object_schema = ? and event_object_table = ? and event_manipulation = 'DELETE' order by 1`,
+	// MariaDB opens each table to answer, and the server's own schemas have hundreds.
+	stamp: `select sum(crc32(concat_ws('.', constraint_schema, table_name, constraint_name,
+			unique_constraint_schema, referenced_table_name, unique_constraint_name, delete_rule)))
+		from information_schema.referential_constraints
+		where constraint_schema not in ('mysql', 'sys', 'information_schema', 'performance_schema')`,
 	classes: map[string]Class{
 		"tinyint": Integer, "smallint": Integer, "mediumint": Integer, "int": Integer, "bigint": Integer,
 		"char": Text, "varchar": Text, "tinytext": Text, "text": Text, "mediumtext": Text, "longtext": Text, "uuid": UUID,

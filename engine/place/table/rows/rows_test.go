@@ -144,16 +144,42 @@ func TestWhatStopsATable(t *testing.T) {
 
 		spec.Children[0].Columns[0] = "a"
 		table := open(t, db, spec)
-		if db.Dialect() != database.MySQL { // there the catalogue is not read again in each transaction
-			db.Run("insert into t values (2, 2)")
-			connectortest.Must(table.Delete(t.Context(), keys(t, table)[1:], false, always))
-			table.nextCheck = time.Now().Add(time.Hour)
-		}
+		db.Run("insert into t values (2, 2)")
+		connectortest.Must(table.Delete(t.Context(), keys(t, table)[1:], false, always))
+		table.nextCheck = time.Now().Add(time.Hour)
 		db.Run("create table late (a int, foreign key (a) references t (id) on delete cascade)", "insert into late values (1)")
 		_, err := table.Delete(t.Context(), keys(t, table), false, always)
 		wantError(t, err, "late")
 		db.Want("select a from late", "1")
 	})
+}
+
+func TestAForeignKeyThatStartsToCascadeStopsTheNextTransaction(t *testing.T) {
+	const cascade = "constraint late foreign key (a) references t (id) on delete cascade"
+	for name, change := range map[string][]string{
+		"added":    {"alter table notes add " + cascade},
+		"replaced": {"alter table notes drop constraint late", "alter table notes add " + cascade},
+	} {
+		t.Run(name, func(t *testing.T) {
+			databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+				db.Run("create table t (id int primary key)", "insert into t values (1), (2)",
+					"create table notes (a int)", "insert into notes values (2)")
+				if name == "replaced" {
+					db.Run("alter table notes add " + strings.Replace(cascade, "cascade", "set null", 1))
+				}
+				table := open(t, db, Spec{Table: "t", Key: []string{"id"}})
+				all := keys(t, table)
+				connectortest.Must(table.Delete(t.Context(), all[:1], false, always))
+				table.nextCheck = time.Now().Add(time.Hour)
+				db.Run(change...)
+				_, err := table.DeleteUnchanged(t.Context(), []*Head{{Key: all[1]}})
+				wantError(t, err, "would cascade")
+				_, err = table.Delete(t.Context(), all[1:], false, always)
+				wantError(t, err, "would cascade")
+				db.Want("select a from notes", "2")
+			}, servers...)
+		})
+	}
 }
 
 func TestRowsThatOthersNameAreKept(t *testing.T) {
