@@ -57,9 +57,7 @@ func (e *Engine) wire() {
 	e.erasers = &eraser.Erasers{Log: log, Store: store, Settings: settings, Alarms: alarms, Decide: deleter.Decide}
 	buckets := &bucket.Folders{Log: log, Store: store, Settings: settings, Deleter: deleter, Logger: logger}
 	buckets.HeldByRows = e.tables.HeldFiles
-	archives.RereadRow = e.tables.Reread
-	archives.RowKey = e.tables.ArchivedKey
-	archives.HeldRows = e.tables.HeldRows
+	archives.Rows = e.tables
 	finder.Elsewhere = e.answersElsewhere
 	listed := &inventory.Inventory{Archive: archives}
 	// In the order in which a sweep and a purge remove.

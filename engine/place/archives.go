@@ -29,11 +29,7 @@ type Archives struct {
 	Auditor  *auditlog.Auditor
 	Alarms   *alarm.Set
 	Deleter  *deletion.Deleter
-	// RereadRow reads an archived row of a table by today's settings.
-	RereadRow func(*archive.Row) (fields map[string][]string, tenant string)
-	// RowKey returns the key of an archived row, and HeldRows what holds each of a table's rows that has one of the keys.
-	RowKey   func(*archive.Row) string
-	HeldRows func(ctx context.Context, table string, keys []string) (map[string]projections.Holding, error)
+	Rows     TableRows
 
 	// marker names the file that every node of a cluster must find in the folder, once that is known.
 	marker atomic.Pointer[string]

@@ -31,7 +31,8 @@ type archivedCopy struct {
 	// ancestors are the messages that it was made from, and links the tags of their tenants.
 	ancestors []event.Ancestor
 	links     []keys.Tag
-	// rowKey is set if the line is a table's row, and inTable is what holds the row that has that key now.
+	// matcher and rowKey are set if the line is a table's row, and inTable is what holds the row that has that key now.
+	matcher RowMatcher
 	rowKey  string
 	inTable projections.Holding
 }
@@ -78,7 +79,7 @@ type archivedFile struct {
 // can, by today's definitions, which may have changed since.
 func (a *Archives) ReadCopy(row *archive.Row) (today, then project.Reading) {
 	if row.ID >= event.FirstRowID {
-		return rowReading(a.RereadRow(row)), rowReading(row.Fields, row.Tenant)
+		return rowReading(a.Rows.Reread(row)), rowReading(row.Fields, row.Tenant)
 	}
 	then.Secret = event.Secret{Tenant: row.Tenant, Key: row.Key, Hold: row.Hold, Tenants: row.Tenants}
 	for _, ref := range row.Refs {
@@ -135,7 +136,8 @@ func (a *Archives) newCopy(row *archive.Row, today, then project.Reading) *archi
 		c.links = append(c.links, a.Store.TenantTag(tenant))
 	}
 	if row.ID >= event.FirstRowID {
-		c.rowKey = a.RowKey(row)
+		c.rowKey = a.Rows.ArchivedKey(row)
+		c.matcher = a.Rows.Matcher(row)
 	}
 	if today.Secret.Key != "" {
 		c.key = a.Store.Tags.Key(row.Channel, today.Secret.Key)
@@ -177,6 +179,15 @@ func (c *archivedCopy) holding(store *projections.Store, holds *projections.Hold
 		}
 		holding.IDs = append(holding.IDs, ids...)
 	}
+	if c.matcher != nil && !holds.None() {
+		fields, err := event.Unmarshal[event.Fields](c.today.fields)
+		if err != nil {
+			return holding, err
+		}
+		for _, tenant := range slices.Compact([]string{c.today.tenant, c.then.tenant}) {
+			holding.IDs = c.matcher.AddHolds(holding.IDs, holds, tenant, fields)
+		}
+	}
 	if c.rowKey != "" {
 		return projections.Holding{IDs: append(holding.IDs, c.inTable.IDs...), Field: c.inTable.Field}, nil
 	}
@@ -203,7 +214,7 @@ func (a *Archives) askTable(ctx context.Context, file *archivedFile) error {
 		return nil
 	}
 	table := file.copies[0].channel
-	held, err := a.HeldRows(ctx, table, rowKeys)
+	held, err := a.Rows.HeldRows(ctx, table, rowKeys)
 	if err != nil {
 		return fmt.Errorf("archived rows are kept until the table %s can say which are held: %w", table, err)
 	}

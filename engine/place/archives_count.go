@@ -28,6 +28,7 @@ func (a *Archives) Count(ctx context.Context, q *search.Query, progress access.P
 	if err != nil {
 		return found, err
 	}
+	a.learnTypes(ctx, q)
 	p := a.Settings.Current()
 	inReach := func(channel string) bool {
 		return channel != archive.AuditChannel && q.ReachesChannel(channel)
@@ -42,7 +43,7 @@ func (a *Archives) Count(ctx context.Context, q *search.Query, progress access.P
 		}
 	}
 	picks := func(row *archive.Row, r project.Reading) copyMatch {
-		if q.Picks(row, &r) {
+		if picked, _ := a.picks(q, row, &r); picked {
 			return byItself
 		}
 		return noMatch

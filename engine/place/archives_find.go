@@ -30,6 +30,7 @@ func (a *Archives) Find(ctx context.Context, p *Purge) error {
 	if err := a.chooseArchives(ctx, p); err != nil {
 		return err
 	}
+	a.learnTypes(ctx, p.Query)
 	known := len(p.records)
 	err := a.searchArchives(ctx, p, p.archives)
 	// A record found only in an archive may have older versions in any other.
@@ -163,10 +164,11 @@ func (a *Archives) search(ctx context.Context, p *Purge, file *archivedFile) {
 		if made != nil {
 			a.indexReading(made, row, &r)
 		}
-		if p.Query.CannotSearch(row) {
+		picked, inDoubt := a.picks(p.Query, row, &r)
+		if inDoubt {
 			file.blind.Add(row.ID)
 		}
-		return p.matchCopy(row, r)
+		return p.matchCopy(row, r, picked)
 	})
 	// One with a match is about to be rewritten.
 	if made != nil && file.err == nil && len(file.copies) == 0 {
@@ -175,14 +177,14 @@ func (a *Archives) search(ctx context.Context, p *Purge, file *archivedFile) {
 	}
 }
 
-// matchCopy says whether the purge takes a line of an archive.
-func (p *Purge) matchCopy(row *archive.Row, r project.Reading) copyMatch {
+// matchCopy says whether the purge takes a line of an archive, given whether its selector picks the line.
+func (p *Purge) matchCopy(row *archive.Row, r project.Reading, picked bool) copyMatch {
 	switch {
 	case p.Began.Before != 0 && firstOf(row.ID, row.Ancestors) >= p.Began.Before && row.ID < event.FirstRowID:
 		return noMatch
 	case p.rowsFrom[row.Channel] != 0 && row.ID >= p.rowsFrom[row.Channel]:
 		return noMatch
-	case p.Query.Picks(row, &r), p.Barred.Contains(row.ID):
+	case picked, p.Barred.Contains(row.ID):
 		return byItself
 	case len(p.records) > 0 && r.Secret.Key != "" && p.isOlderVersion(row, r.Secret):
 		return asVersion
@@ -297,9 +299,15 @@ func (p *Purge) reportUnsearchedArchives() {
 		}
 	}
 	for _, channel := range slices.Sorted(maps.Keys(blind)) {
-		const cause = "archived messages did not parse, or their channel lacks the field"
 		ids := audit.Merge(blind[channel])
-		p.archiveGap(search.Unsearched{Channel: channel, Count: ids.Count(), IDs: ids, Cause: cause}, channel+": "+cause)
+		gap := search.Unsearched{
+			Channel: channel, Count: ids.Count(), IDs: ids, Cause: "archived messages did not parse, or their channel lacks the field",
+		}
+		if RowsAmong(ids) > 0 {
+			gap.IDs = nil
+			gap.Cause = "rows were archived without the field's column, or the table could not say what type that has"
+		}
+		p.archiveGap(gap, channel+": "+gap.Cause)
 	}
 }
 

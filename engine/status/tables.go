@@ -50,7 +50,7 @@ func (r *Reporter) tablePolicies(
 	}
 	for _, s := range table.Section.Of(p.Project) {
 		if req.Tenant != "" && s.Tenant != "" {
-			s = s.OfTenant(req.Tenant)
+			s = r.Tables.OfTenant(ctx, s, req.Tenant)
 		}
 		survey, err := r.Tables.Survey(ctx, p, s, req.Tenant, now, spans)
 		c := ChannelPolicy{

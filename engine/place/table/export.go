@@ -25,7 +25,7 @@ func (t *Tables) CopyOut(ctx context.Context, x *place.Export) error {
 			continue
 		}
 		pass := t.newPass(s, p, x.Caller)
-		pass.choice = s.pickedBy(selector, x.Caller.Sees, p.Zone)
+		pass.choice = s.pickedBy(selector, x.Caller.Sees)
 		if err := pass.export(ctx, x, selector); err != nil {
 			x.CannotSearch(s.Name, Kind, 1, err.Error())
 		}

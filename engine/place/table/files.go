@@ -232,17 +232,14 @@ func (t *Tables) eachRowNaming(ctx context.Context, s *Settings, folder bucket.L
 func (w *worker) freeFiles(owed []owedFile, holds *projections.Holds) (names []string, err error) {
 	held := map[string]bool{}
 	for _, f := range owed {
-		subjects := []projections.Subject{w.reader.subject(f.Tenant, func() event.Fields { return f.Fields })}
-		if tenant := w.settings.Files.TenantOf(w.Settings.Current().RemoteFolders, f.Name); tenant != "" {
-			subjects = append(subjects, projections.Subject{Tenant: w.Store.TenantTag(tenant)})
+		ids, err := w.reader.holdsOn(rowValues{tenant: f.Tenant, fields: f.Fields}, holds)
+		if tenant := w.settings.Files.TenantOf(w.Settings.Current().RemoteFolders, f.Name); tenant != "" && err == nil && len(ids) == 0 {
+			ids, err = holds.Matching(projections.Subject{Tenant: w.Store.TenantTag(tenant)})
 		}
-		for _, subject := range subjects {
-			ids, err := holds.Matching(subject)
-			if err != nil {
-				return nil, err
-			}
-			held[f.Name] = held[f.Name] || len(ids) > 0
+		if err != nil {
+			return nil, err
 		}
+		held[f.Name] = held[f.Name] || len(ids) > 0
 	}
 	for name, isHeld := range held {
 		if !isHeld {

@@ -64,9 +64,8 @@ func (p *pass) connect(ctx context.Context) (*worker, error) {
 		return nil, err
 	}
 	r := newReader(p.settings, p.Store, table.Columns(), p.zone)
-	if err := r.checkSpelling(p.terms); err != nil {
-		table.Close()
-		return nil, err
+	if p.settings == Named(p.Settings.Current().Project, p.settings.Name) { // not those of one tenant, or from before an edit
+		p.remember(r.comparer)
 	}
 	return &worker{pass: p, table: table, reader: r}, nil
 }

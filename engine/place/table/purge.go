@@ -2,7 +2,6 @@ package table
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -60,7 +59,7 @@ func (t *Tables) Remove(ctx context.Context, p *place.Purge) error {
 		case settings.Waits(s.Name, project.RuleWaiting):
 			p.CannotSearch(s.Name, Kind, 1, "the table waits for `ebb retention --accept`")
 		default:
-			pass.choice = s.pickedBy(selector, p.Caller.Sees, settings.Zone)
+			pass.choice = s.pickedBy(selector, p.Caller.Sees)
 			pass.reason, pass.detail, pass.dry = deletion.ByPurge, p.BatchDetail(), p.Preview
 			pass.preview = previews.of(s)
 			tables = append(tables, &purging{pass: pass, answer: answer})
@@ -77,8 +76,7 @@ func (t *Tables) Remove(ctx context.Context, p *place.Purge) error {
 		if table.err != nil {
 			p.CannotSearch(table.settings.Name, Kind, 1, table.err.Error())
 		}
-		final := table.err == nil || errors.Is(table.err, errCapitals) // to ask again would not help
-		if err := answers.End(p, table.answer, table.last.holds, final); err != nil {
+		if err := answers.End(p, table.answer, table.last.holds, table.err == nil); err != nil {
 			return err
 		}
 	}
@@ -150,9 +148,7 @@ func (t *purging) account(ctx context.Context, selector retention.Selector) (err
 }
 
 func (p *pass) picksOwed(selector retention.Selector, tenant string, fields event.Fields) bool {
-	subject := retention.PlainSubject(0, p.settings.Name, tenant, fields.Get)
-	picked, _ := selector.Matches(subject, p.settings.forms(p.zone)) // only reading a subject's fields can fail
-	return picked
+	return p.comparerOf(p.settings.Name).matches(selector, rowValues{tenant: tenant, fields: fields}, false)
 }
 
 func (p *pass) countRows(ctx context.Context, filters ...rows.Filter) (int, error) {

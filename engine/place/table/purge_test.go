@@ -308,24 +308,6 @@ func TestAHoldThatNobodyHasTriedToTellRaisesAnAlarm(t *testing.T) {
 	}
 }
 
-func TestAUUIDInCapitalsLosesNoRowAndCompletesNoPurge(t *testing.T) {
-	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
-		const held, slow = "AAAAAAAA-1111-4111-8111-111111111111", "BBBBBBBB-1111-4111-8111-111111111111"
-		r := newRig(t, db, strings.Replace(sessions, "slow", slow, 1))
-		db.Run(db.Pick("alter table sessions alter org type uuid using org::uuid", "alter table sessions modify org uuid", ""))
-		r.add("1, 'ann', '"+held+"', "+old, "2, 'bob', '"+slow+"', "+old)
-		r.Open()
-		want(t, r.sweep(accept), "lower case", `"deleted":0`)
-		want(t, r.hold(search.Selector{Tenant: held}).Gaps, "lower case")
-		r.set(strings.Replace(sessions, "slow", strings.ToLower(slow), 1))
-		want(t, r.sweep(accept), `"held":1`, `"deleted":0`)
-		want(t, r.purge(search.Selector{Tenant: slow}), `"complete":false`, "lower case")
-		want(t, enginetest.Must(r.Receipts(t.Context())), `"unfinished":0`)
-		want(t, r.purge(search.Selector{Tenant: strings.ToLower(slow)}), `"complete":true`)
-		r.wantIDs("1")
-	}, database.Postgres, database.MySQL)
-}
-
 func TestAReceiptNamesATriggerThatMayKeepCopies(t *testing.T) {
 	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
 		r := newRig(t, db, sessions)

@@ -1,8 +1,6 @@
 package table
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -22,9 +20,8 @@ type reader struct {
 	*Settings
 	store *projections.Store
 	// zones has, for each field, the zone of a time that names none.
-	zones []*time.Location
-	// hexadecimal has the class of each field, by place, whose column holds a UUID or bytes.
-	hexadecimal map[int]catalog.Class
+	zones    []*time.Location
+	comparer *comparer
 	// The places of the fields that the rule and the tenant name, or -1.
 	clock, hold, tenant int
 	tags                map[string]keys.Tag
@@ -34,40 +31,14 @@ func newReader(s *Settings, store *projections.Store, columns []catalog.Column, 
 	r := &reader{
 		Settings: s, store: store, clock: s.field(s.Rule.Field), hold: s.field(s.Rule.Hold), tenant: s.field(s.Tenant),
 		zones: slices.Repeat([]*time.Location{zone}, len(s.Fields)), tags: map[string]keys.Tag{},
-		hexadecimal: map[int]catalog.Class{},
+		comparer: newComparer(s, columns, zone),
 	}
 	for i := range s.Fields {
-		switch class := columns[i].Class; class {
-		case catalog.Instant:
+		if columns[i].Class == catalog.Instant {
 			r.zones[i] = time.UTC
-		case catalog.UUID, catalog.Bytes:
-			r.hexadecimal[i] = class
 		}
 	}
 	return r
-}
-
-var errCapitals = errors.New("write it in lower case, as Ebb reads that column")
-
-// checkSpelling refuses a UUID or bytes written with capitals. The database takes them for the value that Ebb reads in
-// lower case, so to find no row would mislead.
-func (r *reader) checkSpelling(terms []retention.Term) error {
-	for _, term := range terms {
-		class, isHexadecimal := r.hexadecimal[r.field(term.Field)]
-		if lower := strings.ToLower(term.Value); isHexadecimal && lower != term.Value && rows.CanHold(class, lower) {
-			return fmt.Errorf("a value for %s is hexadecimal with capitals: %w", term.Field, errCapitals)
-		}
-	}
-	return nil
-}
-
-// inCapitals returns the values with each UUID and bytes written in capitals.
-func (r *reader) inCapitals(values database.Row) database.Row {
-	values = slices.Clone(values)
-	for place := range r.hexadecimal {
-		values[place] = database.TextValue(strings.ToUpper(rows.Text(values[place])))
-	}
-	return values
 }
 
 // value returns a field as a selector compares it, or "" if it is NULL or cannot be read as its type.
@@ -81,6 +52,11 @@ func (r *reader) tenantOf(values database.Row) string {
 		return ""
 	}
 	return rows.Text(values[r.tenant])
+}
+
+// isOf reports whether a row belongs to a tenant that someone typed.
+func (r *reader) isOf(values database.Row, tenant string) bool {
+	return r.comparer.has(rowValues{tenant: r.tenantOf(values)}, asTenant, tenant, false)
 }
 
 // clockOf is zero if the row has no time that can be read.
@@ -130,19 +106,24 @@ func (r *reader) holding(values database.Row, holds *projections.Holds) (holding
 	if holds.None() {
 		return holding, nil
 	}
-	matching := func(values database.Row) ([]uint64, error) {
-		return holds.Matching(r.subject(r.tenantOf(values), func() event.Fields { return r.fields(values) }))
-	}
-	holding.IDs, err = matching(values)
-	// A hold is placed whether or not the database can be asked, so its spelling cannot be refused.
-	if err == nil && len(holding.IDs) == 0 && len(r.hexadecimal) > 0 {
-		holding.IDs, err = matching(r.inCapitals(values))
-	}
+	holding.IDs, err = r.holdsOn(r.compared(values), holds)
 	return holding, err
 }
 
-func (r *reader) subject(tenant string, fields func() event.Fields) projections.Subject {
+// compared returns what selectors are compared with.
+func (r *reader) compared(values database.Row) rowValues {
+	return rowValues{tenant: r.tenantOf(values), fields: r.fields(values)}
+}
+
+// holdsOn returns the holds that cover a row as they would a message, and those that spell one of its values otherwise.
+func (r *reader) holdsOn(row rowValues, holds *projections.Holds) ([]uint64, error) {
+	ids, err := holds.Matching(r.subject(row))
+	return r.comparer.addHolds(ids, row, holds), err
+}
+
+func (r *reader) subject(row rowValues) projections.Subject {
 	const mostTags = 10_000
+	tenant := row.tenant
 	tag, known := r.tags[tenant]
 	if !known {
 		if len(r.tags) == mostTags {
@@ -151,16 +132,14 @@ func (r *reader) subject(tenant string, fields func() event.Fields) projections.
 		tag = r.store.TenantTag(tenant)
 		r.tags[strings.Clone(tenant)] = tag
 	}
-	return projections.Subject{Channel: r.Name, Tenant: tag, Untyped: true, Fields: func() (event.Fields, error) { return fields(), nil }}
+	return projections.Subject{Channel: r.Name, Tenant: tag, Untyped: true, Fields: func() (event.Fields, error) { return row.fields, nil }}
 }
 
 // A choice says which rows of a table some work is about, and what becomes of each.
 type choice struct {
 	// filters narrow the scan. They only save time: judge decides.
 	filters []rows.Filter
-	// terms are the values that judge compares fields with.
-	terms []retention.Term
-	judge func(r *reader, values database.Row, holds *projections.Holds) (judgement, error)
+	judge   func(r *reader, values database.Row, holds *projections.Holds) (judgement, error)
 }
 
 type judgement struct {
@@ -185,17 +164,12 @@ func (k *rowKeepers) Held() (bool, error) {
 func (*rowKeepers) Referenced(time.Time) (bool, error) { return false, nil }
 
 func (r *reader) message(values database.Row) retention.Message {
-	return retention.Message{Status: retention.Stored, Tenant: r.tenantOf(values), Clock: r.clockOf(values)}
+	return retention.Message{Status: retention.Stored, Tenant: r.comparer.nameInRule(r.tenantOf(values)), Clock: r.clockOf(values)}
 }
 
 // dueAt chooses the rows whose period has passed.
 func (s *Settings) dueAt(now time.Time, zone *time.Location) choice {
-	var tenants []retention.Term
-	for tenant := range s.Rule.Tenants {
-		tenants = append(tenants, retention.Term{Field: s.Tenant, Value: tenant})
-	}
 	return choice{
-		terms:   tenants,
 		filters: []rows.Filter{rows.Before(s.field(s.Rule.Field), s.Rule.Horizon(retention.DeleteRow, now), zone)},
 		judge: func(r *reader, values database.Row, holds *projections.Holds) (judgement, error) {
 			m := r.message(values)
@@ -228,34 +202,21 @@ func (s *Settings) inReach(selector retention.Selector) bool {
 	return selector.Message == 0 && (selector.Channel == "" || selector.Channel == s.Name)
 }
 
-// forms implements retention.Forms.
-func (s *Settings) forms(zone *time.Location) retention.Forms {
-	return func(_ string, t retention.Term) []string {
-		text, err := s.Fields[s.field(t.Field)].Type.Normalize(t.Value, zone)
-		if err != nil {
-			return nil
-		}
-		return []string{text}
-	}
-}
-
 // pickedBy chooses the rows that a selector picks, among the tenants that sees allows. The table lacks nothing of it.
-func (s *Settings) pickedBy(selector retention.Selector, sees func(table, tenant string) bool, zone *time.Location) (c choice) {
-	c.terms = slices.Clone(selector.Where)
+func (s *Settings) pickedBy(selector retention.Selector, sees func(table, tenant string) bool) (c choice) {
+	terms := slices.Clone(selector.Where)
 	if selector.Tenant != "" {
-		c.terms = append(c.terms, retention.Term{Field: s.Tenant, Value: selector.Tenant})
+		terms = append(terms, retention.Term{Field: s.Tenant, Value: selector.Tenant})
 	}
-	for _, t := range c.terms {
+	for _, t := range terms {
 		if place := s.field(t.Field); s.Fields[place].Type == format.Text {
 			c.filters = append(c.filters, rows.Equal(place, t.Value))
 		}
 	}
 	c.judge = func(r *reader, values database.Row, holds *projections.Holds) (judgement, error) {
-		tenant := r.tenantOf(values)
-		subject := retention.PlainSubject(0, s.Name, tenant, func(field string) []string { return []string{r.value(values, s.field(field))} })
-		picked, err := selector.Matches(subject, s.forms(zone))
-		if err != nil || !picked || !sees(s.Name, tenant) {
-			return judgement{Verdict: retention.NotDue}, err
+		row := r.compared(values)
+		if !r.comparer.matches(selector, row, false) || !sees(s.Name, row.tenant) {
+			return judgement{Verdict: retention.NotDue}, nil
 		}
 		holding, err := r.holding(values, holds)
 		if err != nil || holding.Any() {

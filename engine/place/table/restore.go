@@ -3,14 +3,9 @@ package table
 import (
 	"context"
 	"iter"
-	"maps"
 	"slices"
-	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"ebb/archive"
-	"ebb/engine/connection/database"
 	"ebb/engine/fault"
 	"ebb/engine/place"
 	"ebb/engine/place/table/rows"
@@ -100,30 +95,4 @@ func restore(ctx context.Context, table *rows.Table, bodies [][]byte, result *pl
 
 func restoreFault(err error) error {
 	return fault.Errorf(fault.Failed, "table-unusable", "%v", err).WithHint("mend that, and run it again: rows that are back stay as they are")
-}
-
-// Reread gives an archived row the fields and the tenant that its table has today, beside those that it had.
-func (t *Tables) Reread(row *archive.Row) (fields map[string][]string, tenant string) {
-	p := t.Settings.Current()
-	s := Named(p.Project, row.Channel)
-	if s == nil {
-		return row.Fields, row.Tenant
-	}
-	fields, tenant = map[string][]string{}, row.Tenant
-	maps.Copy(fields, row.Fields)
-	for column, value := range gjson.GetBytes(row.Body, "row").ForEach {
-		for _, f := range s.Fields {
-			if !strings.EqualFold(f.Column, column.Str) {
-				continue
-			}
-			text, _ := f.Type.Normalize(rows.Text(database.FromJSON(value)), p.Zone) // what cannot be read has no value
-			if text != "" && !slices.Contains(fields[f.Name], text) {
-				fields[f.Name] = append(slices.Clip(fields[f.Name]), text)
-			}
-			if f.Name == s.Tenant {
-				tenant = text
-			}
-		}
-	}
-	return fields, tenant
 }

@@ -30,9 +30,12 @@ type Survey struct {
 }
 
 // OfTenant returns the settings as they apply to one tenant.
-func (s *Settings) OfTenant(tenant string) *Settings {
+func (t *Tables) OfTenant(ctx context.Context, s *Settings, tenant string) *Settings {
+	if len(s.Rule.Tenants) > 0 {
+		t.LearnTypes(ctx, retention.Selector{Channel: s.Name})
+	}
 	own := *s
-	own.Rule.After = cmp.Or(s.Rule.Tenants[tenant], s.Rule.After)
+	own.Rule.After = cmp.Or(s.Rule.Tenants[t.comparerOf(s.Name).nameInRule(tenant)], s.Rule.After)
 	own.Rule.Tenants = nil
 	return &own
 }
@@ -58,7 +61,7 @@ func (t *Tables) Survey(ctx context.Context, p *project.Settings, s *Settings, t
 		}
 	}
 	pass.see = func(r *reader, values database.Row, j judgement) {
-		if tenant != "" && r.tenantOf(values) != tenant {
+		if tenant != "" && !r.isOf(values, tenant) {
 			return
 		}
 		if tenant != "" {
@@ -84,9 +87,8 @@ func (t *Tables) Survey(ctx context.Context, p *project.Settings, s *Settings, t
 func (c choice) within(s *Settings, tenant string) choice {
 	return choice{
 		filters: []rows.Filter{rows.Equal(s.field(s.Tenant), tenant)},
-		terms:   []retention.Term{{Field: s.Tenant, Value: tenant}},
 		judge: func(r *reader, values database.Row, holds *projections.Holds) (judgement, error) {
-			if r.tenantOf(values) != tenant {
+			if !r.isOf(values, tenant) {
 				return judgement{}, nil
 			}
 			return c.judge(r, values, holds)
@@ -153,7 +155,7 @@ func (t *Tables) Count(ctx context.Context, caller access.Caller, q *search.Quer
 			continue
 		}
 		pass := t.newPass(s, p, caller)
-		pass.choice, pass.dry = s.pickedBy(selector, caller.Sees, p.Zone), true
+		pass.choice, pass.dry = s.pickedBy(selector, caller.Sees), true
 		found, err := pass.run(ctx)
 		matched += found.deleted + found.held + found.referenced + found.failed
 		if err != nil {
@@ -169,7 +171,7 @@ func (t *Tables) HoldsOn(ctx context.Context, caller access.Caller, q *search.Qu
 	for _, s := range Section.Of(p.Project) {
 		if s.inReach(selector) && s.lacks(selector) == "" {
 			pass := t.newPass(s, p, caller)
-			pass.choice, pass.dry = s.pickedBy(selector, caller.Sees, p.Zone), true
+			pass.choice, pass.dry = s.pickedBy(selector, caller.Sees), true
 			found, _ := pass.run(ctx)
 			holds = append(holds, found.holds...)
 		}

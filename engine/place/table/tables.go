@@ -29,6 +29,8 @@ type Tables struct {
 
 	mu      sync.Mutex
 	deleted map[string]uint64
+	// comparers has each table's, from the last time that its catalogue was read.
+	comparers map[string]*comparer
 }
 
 // Describe implements place.Place.
@@ -136,5 +138,8 @@ func (t *Tables) Knows(selector retention.Selector) (named, answers bool) {
 
 // canRead is false if a value cannot be of its field's type.
 func (s *Settings) canRead(selector retention.Selector) bool {
-	return !slices.ContainsFunc(selector.Where, func(term retention.Term) bool { return s.forms(time.UTC)(s.Name, term) == nil })
+	return !slices.ContainsFunc(selector.Where, func(term retention.Term) bool {
+		_, err := s.Fields[s.field(term.Field)].Type.Normalize(term.Value, time.UTC)
+		return err != nil
+	})
 }

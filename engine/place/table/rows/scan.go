@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"ebb/engine/connection/database"
 	"ebb/engine/place/table/catalog"
+	"ebb/engine/place/table/spelling"
 )
 
 // Head is as much of a row as decides its fate.
@@ -74,57 +74,57 @@ func (a *arguments) addInteger(n int64) string {
 	return a.add(database.IntegerValue(n))
 }
 
-var uuid = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-
-// CanHold reports whether a value in a column of the class Text, UUID or Bytes could have that Text.
-func CanHold(class catalog.Class, text string) bool {
-	switch class {
-	case catalog.UUID:
-		return uuid.MatchString(text)
-	case catalog.Bytes:
-		_, err := hex.DecodeString(text)
-		return err == nil
+// Equal describes the rows in which a column of Spec.Read has the value that a text spells.
+func Equal(place int, text string) Filter {
+	return func(t *Table, args *arguments) string {
+		values, complete := storedForms(t.Columns()[place], text)
+		if !complete {
+			return "1 = 1"
+		}
+		if len(values) == 0 {
+			return "1 = 0"
+		}
+		list := make([]string, len(values))
+		for i, value := range values {
+			list[i] = args.add(value)
+			if value.Kind == database.Integer && t.dialect == database.Postgres {
+				list[i] += "::int8" // the column may be narrower
+			}
+		}
+		column, _ := t.readColumn(place)
+		return column + " in (" + strings.Join(list, ", ") + ")"
 	}
-	return utf8.ValidString(text) && !strings.ContainsRune(text, 0)
 }
 
-// Equal describes the rows in which a column of Spec.Read has that Text.
-func Equal(place int, text string) Filter {
-	const everyRow, noRow = "1 = 1", "1 = 0"
-	n, err := strconv.ParseInt(text, 10, 64)
-	isInteger := err == nil
-	_, err = strconv.ParseFloat(text, 64)
-	isOtherNumber := err == nil && !isInteger
-	decoded, _ := hex.DecodeString(text) // CanHold says whether it is hexadecimal
-	asText, asBytes := database.TextValue(text), database.Value{Kind: database.Bytes, Text: string(decoded)}
-	return func(t *Table, args *arguments) string {
-		column, class := t.readColumn(place)
-		switch class {
-		case catalog.Dynamic:
-			if isOtherNumber {
-				return everyRow
-			}
-			return fmt.Sprintf("%s in (%s, %s, %s)", column, args.add(asText), args.addInteger(n), args.add(asBytes))
-		case catalog.Integer:
-			if isOtherNumber {
-				return everyRow
-			}
-			if isInteger {
-				return column + " = " + args.addInteger(n)
-			}
-		case catalog.Text, catalog.UUID:
-			if CanHold(class, text) {
-				return column + " = " + args.add(asText)
-			}
-		case catalog.Bytes:
-			if CanHold(class, text) {
-				return column + " = " + args.add(asBytes)
-			}
-		default:
-			return everyRow
-		}
-		return noRow
+// storedForms returns the values that a column may hold for a text, unless they cannot all be listed.
+func storedForms(column catalog.Column, text string) (values []database.Value, complete bool) {
+	holds := func(class catalog.Class) bool {
+		return column.Class == class || (column.Class == catalog.Dynamic && class != catalog.UUID)
 	}
+	if !slices.ContainsFunc([]catalog.Class{catalog.Text, catalog.UUID, catalog.Bytes, catalog.Integer}, holds) {
+		return nil, false
+	}
+	if number, ok := spelling.Number.Canonical(text, nil); ok && holds(catalog.Integer) {
+		n, err := strconv.ParseInt(number, 10, 64)
+		if err != nil {
+			return nil, false
+		}
+		values = append(values, database.IntegerValue(n))
+	}
+	if digits, ok := spelling.Hex.Canonical(text, nil); ok && holds(catalog.Bytes) {
+		decoded, _ := hex.DecodeString(digits) // Canonical has checked it
+		values = append(values, database.Value{Kind: database.Bytes, Text: string(decoded)})
+	}
+	if uuid, ok := spelling.UUID(text); ok && (holds(catalog.UUID) || holds(catalog.Text)) {
+		values = append(values, database.TextValue(uuid), database.TextValue(strings.ToUpper(uuid)))
+	}
+	if spelling.Of(column) == spelling.Padded {
+		text = strings.TrimRight(text, " ")
+	}
+	if holds(catalog.Text) && utf8.ValidString(text) && !strings.ContainsRune(text, 0) {
+		values = append(values, database.TextValue(text))
+	}
+	return values, true
 }
 
 // Blank describes exactly the rows in which a column of Spec.Read is NULL, or empty text.
