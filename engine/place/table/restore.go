@@ -2,6 +2,7 @@ package table
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"slices"
 
@@ -59,8 +60,8 @@ func (t *Tables) RestoreRows(ctx context.Context, name string, archived iter.Seq
 		return result, restoreFault(err)
 	}
 	if refusal != nil {
-		return result, fault.Errorf(fault.Failed, "rows-refused", "%d rows were put back, and a constraint refused others: %v", result.Restored, refusal).
-			WithHint("restore the rows that they refer to, or mend the conflict, and run it again")
+		return result, fault.Errorf(fault.Failed, "rows-refused", "%d rows were put back, and others were refused: %v", result.Restored, refusal).
+			WithHint("restore the rows that they refer to, widen the column or mend the conflict, and run it again")
 	}
 	return result, nil
 }
@@ -68,7 +69,7 @@ func (t *Tables) RestoreRows(ctx context.Context, name string, archived iter.Seq
 // restoreRows is the most rows in one transaction.
 const restoreRows = 200
 
-// restore is one transaction or, if a constraint refuses some row, one for each.
+// restore is one transaction or, if some row is refused or would be altered, one for each.
 func restore(ctx context.Context, table *rows.Table, bodies [][]byte, result *place.ArchiveRestoreResult, refusal *error) error {
 	restored, err := table.Restore(ctx, bodies)
 	for _, done := range restored {
@@ -78,7 +79,7 @@ func restore(ctx context.Context, table *rows.Table, bodies [][]byte, result *pl
 			result.Present++
 		}
 	}
-	if !rows.IsRefused(err) {
+	if !rows.IsRefused(err) && !errors.Is(err, rows.ErrAltered) {
 		return err
 	}
 	if len(bodies) == 1 {

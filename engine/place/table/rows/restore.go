@@ -4,13 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"ebb/engine/connection/database"
+	"ebb/engine/place/table/catalog"
+	"ebb/engine/place/table/spelling"
 )
+
+// ErrAltered is a row that was not put back, because the database stored other values than it was given.
+var ErrAltered = errors.New("does not read back as it was archived: its type may be narrower now, or a trigger may change it")
 
 // Restore puts back families that an Encoder wrote, in one transaction. It passes over one whose key is in use, and
 // reports for each whether it was put back.
@@ -49,6 +55,8 @@ func (t *Table) restore(ctx context.Context, family gjson.Result) (bool, error) 
 	if err := t.insert(ctx, t.members[0], row); err != nil {
 		return false, err
 	}
+	inserted := make([][]gjson.Result, len(t.members))
+	inserted[0] = []gjson.Result{row}
 	for label, children := range family.Get("children").ForEach {
 		at := slices.IndexFunc(t.members, func(m member) bool { return m.label == label.Str })
 		for _, child := range children.Array() {
@@ -58,9 +66,81 @@ func (t *Table) restore(ctx context.Context, family gjson.Result) (bool, error) 
 			if err := t.insert(ctx, t.members[at], child); err != nil {
 				return false, err
 			}
+			inserted[at] = append(inserted[at], child)
+		}
+	}
+	for member, archived := range inserted {
+		if err := t.readBack(ctx, member, key, archived); err != nil {
+			return false, err
 		}
 	}
 	return true, nil
+}
+
+// readBack makes sure that a member has each of a family's archived rows, with every value as it was. Databases round
+// a number, and cut a time, to fit a column without saying so.
+func (t *Table) readBack(ctx context.Context, member int, key database.Row, archived []gjson.Result) error {
+	if len(archived) == 0 {
+		return nil
+	}
+	m := t.members[member]
+	var places []int
+	for name := range archived[0].ForEach { // all were archived together, with the same columns
+		if place := m.Column(name.Str); !m.Columns[place].Generated {
+			places = append(places, place)
+		}
+	}
+	where, args := t.whereKeys([]database.Row{key})
+	stored, err := t.session.All(ctx, "select "+t.selected(member, places)+t.from(member)+where, args...)
+	if err != nil {
+		return err
+	}
+	unmatched := map[string]int{}
+	for _, row := range stored {
+		for i, value := range row {
+			row[i] = withoutPadding(m.Columns[places[i]], database.Decode(value.AppendExact(nil)))
+		}
+		unmatched[string(row.AppendKey(nil))]++
+	}
+	for _, object := range archived {
+		var row database.Row
+		for name, value := range object.ForEach {
+			if column := m.Columns[m.Column(name.Str)]; !column.Generated {
+				row = append(row, withoutPadding(column, database.FromJSON(value)))
+			}
+		}
+		text := string(row.AppendKey(nil))
+		if unmatched[text] == 0 {
+			return m.altered(places, row, stored)
+		}
+		unmatched[text]--
+	}
+	return nil
+}
+
+// fractionZeros matches the zeros that a column with more decimal places adds to a number or a time.
+var fractionZeros = regexp.MustCompile(`(?:\.0+|(\.\d*[1-9])0+)$`)
+
+// withoutPadding leaves of a value what must not change when a column is widened.
+func withoutPadding(column catalog.Column, v database.Value) database.Value {
+	if v.Kind == database.Null {
+		return v
+	}
+	switch spelling.Of(column) {
+	case spelling.Number, spelling.Time, spelling.Instant, spelling.TimeOfDay:
+		return database.TextValue(fractionZeros.ReplaceAllString(v.Text, "$1"))
+	}
+	return database.TextValue(v.Text)
+}
+
+// altered names a column in which no stored row has an archived row's value, if there is one.
+func (m member) altered(places []int, archived database.Row, stored []database.Row) error {
+	for i, place := range places {
+		if len(stored) > 0 && !slices.ContainsFunc(stored, func(row database.Row) bool { return row[i] == archived[i] }) {
+			return fmt.Errorf("the column %s of %s %w", m.Columns[place].Name, m.Name, ErrAltered)
+		}
+	}
+	return fmt.Errorf("a column of %s %w", m.Name, ErrAltered)
 }
 
 func (t *Table) insert(ctx context.Context, m member, row gjson.Result) error {

@@ -1,0 +1,45 @@
+package table_test
+
+import (
+	"fmt"
+	"testing"
+
+	"ebb/engine/connection/database"
+	"ebb/engine/connection/databasetest"
+	"ebb/engine/enginetest"
+	"ebb/engine/place"
+)
+
+func TestARestoreRefusesARowThatANarrowerColumnWouldChange(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		retype := func(table, column, sqlType string) {
+			db.Run("alter table "+table+" drop column "+column, "alter table "+table+" add "+column+" "+sqlType)
+		}
+		r := newRig(t, db, archiving+sessions+withTurns)
+		// SQLite rounds nothing, but makes a number of text.
+		db.Run("alter table turns add amount " + db.Pick("numeric(10,4)", "decimal(10,4)", "text"))
+		r.add("1, 'ann', 'a', "+old, "2, 'bob', 'a', "+old, "3, 'cy', 'a', '2020-01-02'")
+		db.Run("insert into turns values (1, 'a', '1.5'), (1, 'a', '1.5'), (2, 'b', '2.5'), (2, 'b', '01.2345')")
+		r.Open()
+		r.sweep(accept)
+		file := place.ArchiveRequest{File: enginetest.Must(r.Archives(t.Context(), place.ArchivesRequest{})).Archives[0].File}
+		wantRefused := func(column, ids string) {
+			t.Helper()
+			_, err := r.RestoreArchive(t.Context(), file)
+			want(t, fmt.Sprint(err), "the column "+column, "does not read back")
+			r.wantIDs(ids)
+			db.Run("delete from sessions", "delete from turns")
+		}
+
+		retype("turns", "amount", "decimal(10,2)")
+		wantRefused("amount", "1 3")
+		retype("turns", "amount", db.Pick("numeric(12,6)", "decimal(12,6)", "text"))
+		if db.Dialect() != database.SQLite {
+			retype("sessions", "created_at", "date")
+			wantRefused("created_at", "")
+			retype("sessions", "created_at", db.Pick("timestamp(6)", "datetime(6)", ""))
+		}
+		want(t, enginetest.Must(r.RestoreArchive(t.Context(), file)), `"restored":3`)
+		db.Want("select count(*) from turns", "4")
+	})
+}
