@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -63,7 +65,7 @@ func (a *app) archiveTable(
 			return err
 		}
 		err = answer(a, result, func(w io.Writer) {
-			writeArchives(w, result)
+			writeArchives(w, result, a.tableNames(cmd.Context(), result))
 			fmt.Fprintf(w, "%s%s.\n", count(len(result.Archives), "archive"), outcome)
 			writeProblems(w, result.Problems)
 		})
@@ -75,11 +77,40 @@ func (a *app) archiveTable(
 	return cmd
 }
 
-func writeArchives(w io.Writer, r place.ArchivesResult) {
+// tableNames returns the project's tables, which a list of archives does not tell from its channels.
+func (a *app) tableNames(ctx context.Context, r place.ArchivesResult) (names []string) {
+	if len(r.Archives) == 0 {
+		return nil
+	}
+	state, _ := ask(ctx, a, (*admin.Client).Status) // only the headings depend on it
+	for _, table := range state.Tables {
+		names = append(names, table.Name)
+	}
+	return names
+}
+
+// headings returns those of a column that names channels or tables, and of one that counts what they have.
+func headings(names, tables []string) (name, count string) {
+	isTable := func(name string) bool { return slices.Contains(tables, name) }
+	switch {
+	case !slices.ContainsFunc(names, isTable):
+		return "CHANNEL", "MESSAGES"
+	case len(slices.DeleteFunc(slices.Clone(names), isTable)) == 0:
+		return "TABLE", "ROWS"
+	}
+	return "CHANNEL OR TABLE", "MESSAGES OR ROWS"
+}
+
+func writeArchives(w io.Writer, r place.ArchivesResult, tables []string) {
 	if len(r.Archives) == 0 {
 		return
 	}
-	t := newTable(w, "FILE", "CHANNEL", "STEP", "MESSAGES", "CREATED", "KEY", "SIZE")
+	var names []string
+	for _, f := range r.Archives {
+		names = append(names, f.Channel)
+	}
+	nameHeading, countHeading := headings(names, tables)
+	t := newTable(w, "FILE", nameHeading, "STEP", countHeading, "CREATED", "KEY", "SIZE")
 	for _, f := range r.Archives {
 		t.row(f.File, f.Channel, f.Step, number(f.Count), stamp(f.Created), f.KeyID, size(f.Size))
 	}

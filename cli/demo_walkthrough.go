@@ -116,7 +116,7 @@ func (s *walkthrough) archived(ctx context.Context) error {
 		s.Archives = append(s.Archives, f.File)
 	}
 	s.printLine("\n4. Archive. Before each step, they were archived to an encrypted file, which was read back and checked.")
-	writeArchives(s.out, result)
+	writeArchives(s.out, result, nil)
 	return problemsError(result.Problems)
 }
 

@@ -76,7 +76,8 @@ every place answered, with nothing held, pending, failed or not searched.
 // writePurge ends with the receipt itself, unless it was saved.
 func writePurge(w io.Writer, r purge.PurgeResult, saved string) {
 	if len(r.Groups) > 0 {
-		t := newTable(w, "CHANNEL", "TENANT", "MESSAGES", "IN ARCHIVES", "FILES", "HELD", "PENDING")
+		nameHeading, countHeading := groupHeadings(r)
+		t := newTable(w, nameHeading, "TENANT", countHeading, "IN ARCHIVES", "FILES", "HELD", "PENDING")
 		for _, g := range r.Groups {
 			t.row(g.Channel, g.Tenant,
 				number(g.Deleted), number(g.Archived), number(g.Files), number(g.Held), number(g.Pending))
@@ -128,6 +129,19 @@ func writePurge(w io.Writer, r purge.PurgeResult, saved string) {
 	}
 	fmt.Fprintln(w, "\nSigned receipt:")
 	_ = json.NewEncoder(w).Encode(r.Receipt) // the writer keeps the error
+}
+
+func groupHeadings(r purge.PurgeResult) (name, count string) {
+	var names, tables []string
+	for _, g := range r.Groups {
+		names = append(names, g.Channel)
+	}
+	for _, answer := range r.Places {
+		if answer.Kind == place.KindTable {
+			tables = append(tables, answer.Name)
+		}
+	}
+	return headings(names, tables)
 }
 
 func writePlaces(w io.Writer, r purge.PurgeResult) {
