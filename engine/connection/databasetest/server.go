@@ -96,7 +96,7 @@ func startServer(t testing.TB, dialect database.Dialect, options ...string) *Ser
 		install = append(install, "--datadir="+s.Dir+"/data", "--tmpdir="+s.Dir)
 	}
 	s.Command = append(s.Command, options...)
-	if out, err := s.Cmd(install).CombinedOutput(); err != nil {
+	if out, err := s.Run(install); err != nil {
 		s.remove()
 		t.Fatalf("%s: %v\n%s", install[0], err, out)
 	}

@@ -91,14 +91,22 @@ func FreePort() int {
 // Address is where the server listens.
 func (p *Process) Address() string { return fmt.Sprint("127.0.0.1:", p.Port) }
 
-// Cmd returns a command that runs as the server does: in its folder, and as its user.
-func (p *Process) Cmd(line []string) *exec.Cmd {
+// command returns a command that runs as the server does: in its folder, and as its user.
+func (p *Process) command(line []string) *exec.Cmd {
 	cmd := exec.Command(line[0], line[1:]...)
 	cmd.Dir = p.Dir
 	cmd.Env = append([]string{"HOME=" + p.Dir, "PATH=" + os.Getenv("PATH")}, p.Env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: p.Owner}
 	endWithParent(cmd.SysProcAttr, cmp.Or(p.Crash, syscall.SIGKILL))
 	return cmd
+}
+
+// Run runs a command as the server would, and returns what it wrote.
+func (p *Process) Run(line []string) ([]byte, error) {
+	// The command ends with the thread that started it, which another goroutine could otherwise take and end.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	return p.command(line).CombinedOutput()
 }
 
 // Launch starts the server on its data, and returns once it is Ready.
@@ -108,7 +116,7 @@ func (p *Process) Launch() error {
 		return err
 	}
 	defer log.Close()
-	cmd := p.Cmd(p.Command)
+	cmd := p.command(p.Command)
 	cmd.Stdout, cmd.Stderr = log, log
 	started, ended := make(chan error), make(chan struct{})
 	go func() {

@@ -70,7 +70,7 @@ func TestWhatCannotBeEncodedIsRefused(t *testing.T) {
 	wantError(t, err, "ASCII")
 }
 
-func TestcheckCharset(t *testing.T) {
+func TestCheckCharset(t *testing.T) {
 	for name, c := range charsets {
 		if c == nil {
 			t.Errorf("%s has no encoding", name)
