@@ -2,7 +2,10 @@ package database
 
 import (
 	"context"
+	"database/sql"
 
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/stdlib"
 )
 
@@ -32,17 +35,14 @@ func (db *DB) Describe(ctx context.Context, statement string) ([]Column, error) 
 	switch db.Dialect() {
 	case Postgres:
 		isUnique = postgresIsUnique
-		err = conn.Raw(func(driverConn any) error {
-			described, err := driverConn.(*stdlib.Conn).Conn().PgConn().Prepare(ctx, "", statement, nil)
-			if err != nil {
-				return err
-			}
-			for _, f := range described.Fields {
-				table, number := IntegerValue(int64(f.TableOID)), IntegerValue(int64(f.TableAttributeNumber))
-				columns = append(columns, Column{Name: f.Name, Table: table, inTable: number})
-			}
-			return nil
-		})
+		described, err := describePostgres(ctx, conn, statement)
+		if err != nil {
+			return nil, db.explain(err)
+		}
+		for _, f := range described.Fields {
+			table, number := IntegerValue(int64(f.TableOID)), IntegerValue(int64(f.TableAttributeNumber))
+			columns = append(columns, Column{Name: f.Name, Table: table, inTable: number})
+		}
 	case SQLite:
 		isUnique = sqliteIsUnique
 		err = conn.Raw(func(driverConn any) error {
@@ -79,3 +79,34 @@ const sqliteIsUnique = `select 1 from pragma_table_info(?1) where pk > 0 group b
 	union all
 	select 1 from pragma_index_list(?1) l, pragma_index_info(l.name) i where l."unique" and not l.partial
 	group by l.name having count(*) = 1 and max(i.name) = ?2`
+
+// JSONParameters returns the names of a statement's parameters that take JSON. Only PostgreSQL says.
+func (db *DB) JSONParameters(ctx context.Context, statement Statement) (map[string]bool, error) {
+	names := map[string]bool{}
+	if db.Dialect() != Postgres {
+		return names, nil
+	}
+	conn, err := db.pool.Conn(ctx)
+	if err != nil {
+		return nil, db.explain(err)
+	}
+	defer conn.Close()
+	described, err := describePostgres(ctx, conn, statement.Text)
+	if err != nil {
+		return nil, db.explain(err)
+	}
+	for i, oid := range described.ParamOIDs {
+		if oid == pgtype.JSONOID || oid == pgtype.JSONBOID {
+			names[statement.Names[i]] = true
+		}
+	}
+	return names, nil
+}
+
+func describePostgres(ctx context.Context, conn *sql.Conn, statement string) (described *pgconn.StatementDescription, err error) {
+	err = conn.Raw(func(driverConn any) error {
+		described, err = driverConn.(*stdlib.Conn).Conn().PgConn().Prepare(ctx, "", statement, nil)
+		return err
+	})
+	return described, err
+}

@@ -57,15 +57,28 @@ func postgresReading(typeName string) (Kind, func(string) string) {
 	case "XML":
 		return Text, nil
 	case "DATE":
-		return Text, dateOnly
+		return Text, withEra(dateOnly)
 	case "TIMESTAMP":
-		return Text, withoutZone
+		return Text, withEra(withoutZone)
 	case "TIMESTAMPTZ":
-		return Text, inUTC
+		return Text, withEra(inUTC)
 	case "FLOAT4":
 		return Float, asFloat32
 	}
 	return Bytes, nil
+}
+
+// withEra writes a year before 1 as PostgreSQL reads it. To Go, 1 BC is the year 0.
+func withEra(format func(string) string) func(string) string {
+	return func(stamp string) string {
+		stamp = format(stamp)
+		digits, rest, _ := strings.Cut(strings.TrimPrefix(stamp, "-"), "-")
+		year, err := strconv.Atoi(digits)
+		if err != nil || year > 0 && stamp[0] != '-' {
+			return stamp
+		}
+		return fmt.Sprintf("%04d-%s BC", year+1, rest)
+	}
 }
 
 func inUTC(stamp string) string {

@@ -243,3 +243,13 @@ func FromJSON(j gjson.Result) Value {
 	}
 	return Value{JSON, j.Raw}
 }
+
+// AsJSON is FromJSON for a parameter that takes JSON, where a string stays a string. One that starts as an object or
+// an array does is JSON text, as JSON.stringify gives it.
+func AsJSON(j gjson.Result) Value {
+	text := strings.TrimSpace(j.Str)
+	if j.Type == gjson.Null || strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") {
+		return FromJSON(j)
+	}
+	return Value{JSON, j.Raw}
+}

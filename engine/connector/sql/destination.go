@@ -23,6 +23,8 @@ type Destination struct {
 	// size is the deliveries in the next transaction. It shrinks for a statement too slow to run a whole window in time.
 	size   int
 	outage connector.Outage
+	// takesJSON is the parameters whose type is JSON, or nil until the database has said.
+	takesJSON map[string]bool
 }
 
 // Open connects to nothing yet.
@@ -47,12 +49,18 @@ func (d *Destination) Send(ctx context.Context, deliveries []connector.Delivery,
 }
 
 func (d *Destination) write(ctx context.Context, deliveries []connector.Delivery, outcomes []connector.Outcome) {
+	limited, cancel := context.WithTimeout(ctx, d.settings.Timeout)
+	defer cancel()
+	var describeErr error
+	if d.takesJSON == nil {
+		d.takesJSON, describeErr = d.db.JSONParameters(limited, d.settings.Statement)
+	}
 	var (
 		rows   [][]database.Value
 		places []int // of each row, in deliveries
 	)
 	for i, delivery := range deliveries {
-		args, err := d.settings.Statement.Bind(parameters(delivery, connector.Zone(d.options.Project)))
+		args, err := d.settings.Statement.Bind(parameters(delivery, connector.Zone(d.options.Project), d.takesJSON))
 		if err != nil {
 			outcomes[i] = outcomeOf(err)
 			continue
@@ -63,10 +71,12 @@ func (d *Destination) write(ctx context.Context, deliveries []connector.Delivery
 	if len(rows) == 0 {
 		return // the database is not asked, so nothing says that an outage has ended
 	}
-	limited, cancel := context.WithTimeout(ctx, d.settings.Timeout)
-	defer cancel()
 	began := time.Now()
-	answers, err := d.db.Write(limited, d.settings.Statement.Text, rows)
+	var answers []*database.Error
+	err := describeErr
+	if err == nil {
+		answers, err = d.db.Write(limited, d.settings.Statement.Text, rows)
+	}
 	for i, answer := range answers {
 		outcomes[places[i]] = connector.Outcome{Status: connector.Delivered}
 		if answer != nil {
@@ -82,6 +92,7 @@ func (d *Destination) write(ctx context.Context, deliveries []connector.Delivery
 		d.outage.End()
 		return
 	}
+	d.takesJSON = nil // the table may have been changed
 	first := places[len(answers)]
 	clear(outcomes[first:])
 	if ctx.Err() == nil {
@@ -91,7 +102,7 @@ func (d *Destination) write(ctx context.Context, deliveries []connector.Delivery
 }
 
 // parameters gives a name's value: the output's own key, then ctx.meta's, then what a template has, and body.
-func parameters(d connector.Delivery, zone *time.Location) func(name string) (database.Value, bool) {
+func parameters(d connector.Delivery, zone *time.Location, takesJSON map[string]bool) func(name string) (database.Value, bool) {
 	var own map[string]gjson.Result
 	if gjson.ValidBytes(d.Body) && utf8.Valid(d.Body) {
 		own = map[string]gjson.Result{}
@@ -102,7 +113,9 @@ func parameters(d connector.Delivery, zone *time.Location) func(name string) (da
 		}
 	}
 	return func(name string) (database.Value, bool) {
-		if value, found := own[name]; found {
+		if value, found := own[name]; found && takesJSON[name] {
+			return database.AsJSON(value), true
+		} else if found {
 			return database.FromJSON(value), true
 		}
 		if text, found := d.Meta[name]; found {

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"ebb/engine/connection/database"
 	"ebb/engine/connection/databasetest"
 	"ebb/engine/connector"
 	"ebb/engine/connector/connectortest"
@@ -41,4 +42,27 @@ func TestDestinationBindsAndJudgesEachDelivery(t *testing.T) {
 		}
 		db.Want("select * from visits order by id", "2|1|'); delete from visits; -- 4|2|NULL 5|3|C")
 	})
+}
+
+func TestWhatPostgresGivesGoesBackIntoItUnchanged(t *testing.T) {
+	db := databasetest.New(t, database.Postgres)
+	db.Run("create table origin (id int, j jsonb, day date, at timestamptz)", "create table copy (like origin)",
+		`insert into origin values (1, '"123"', '0044-03-15 BC', '0001-12-31 12:00+00 BC'), (2, '"text"', 'infinity', '-infinity'),
+			(3, '{"base64": "AP8K"}', '2024-03-01', '2024-03-01 12:00+01'), (4, '123', null, null), (5, '[1, "a"]', null, null),
+			(6, '{"a": 1}', null, null)`)
+	pool := connectortest.Must(db.Settings.Open())
+	defer pool.Close()
+	query := connectortest.Must(db.Dialect().Parse("select * from origin where id < 6"))
+	bodies := []string{`{"id": 6, "j": "{\"a\":1}", "day": null, "at": null}`}
+	for _, row := range connectortest.Must(pool.Lookup(t.Context(), query, nil, true)) {
+		bodies = append(bodies, string(row))
+	}
+	statement := connectortest.Must(db.Dialect().Parse("insert into copy values (:id, :j, :day, :at)"))
+	settings := DestinationSettings{Database: db.Settings, Statement: statement, Timeout: connector.DefaultTimeout}
+	d := connectortest.Must(settings.Open(connector.DestinationOptions{Name: "rows"}))
+	defer d.Close()
+	if err := d.Send(t.Context(), connectortest.Deliveries(bodies...), func([]connector.Outcome) error { return nil }); err != nil {
+		t.Fatal(err)
+	}
+	db.Want("select id from (select * from origin intersect select * from copy) same order by id", "1 2 3 4 5 6")
 }
