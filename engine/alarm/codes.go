@@ -25,6 +25,7 @@ const (
 	QueueBlocked        = "queue-blocked"
 	DestinationRemoved  = "destination-removed"
 	MessagesFailed      = "messages-failed"
+	LookupUnreachable   = "lookup-unreachable"
 	DeliveryStalled     = "delivery-stalled"
 	DryRun              = "dry-run"
 	CertificateInvalid  = "certificate-invalid"

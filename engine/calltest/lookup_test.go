@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"ebb/engine"
+	"ebb/engine/connection/servertest"
+	"ebb/engine/deliver"
 	et "ebb/engine/enginetest"
 	"ebb/engine/pipeline"
 	"ebb/engine/query"
@@ -170,4 +172,15 @@ func TestAProjectsNetworkLookupLeavesOtherChannelsAsTheyWere(t *testing.T) {
 	p.Write("t.js", `export default (msg, ctx) => ctx.reject("no")`)
 	p.Start()
 	wantIn(t, exchange(t, port, adts(1)), "MSA|AE")
+}
+
+func TestALookupThatIsDownRaisesAnAlarmUntilNothingWaitsForIt(t *testing.T) {
+	t.Parallel()
+	p := lookupProject(t, et.NewSink(t, 0), `{ sql: { connection: app, query: "select :mrn as name" } }`)
+	p.Settings(fmt.Sprintf("connections: { app: { postgres: { url: 'postgres://ebb@127.0.0.1:%d/app' } } }", servertest.FreePort()))
+	ids := p.Start().Put("adt", et.ADT(1, "NORTH", "M1"))
+	eventually(t, "the alarm", func() bool { return strings.Contains(p.Alarms()["lookup-unreachable"], "connection refused") })
+	eventually(t, "the code", func() bool { return strings.Contains(p.Log.String(), "lookup-connection-refused") })
+	et.Must(p.Clear(t.Context(), deliver.ClearRequest{Targets: deliver.Targets{IDs: ids}}))
+	eventually(t, "the alarm to end", func() bool { return p.Alarms()["lookup-unreachable"] == "" })
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"ebb/engine/alarm"
 	"ebb/engine/config"
 	"ebb/engine/connector"
 	"ebb/engine/fault"
@@ -94,11 +95,14 @@ func (w *Worker) transform(ctx context.Context, jobs []job) (pause time.Duration
 	}
 	w.pass(done)
 	if done == len(jobs) || errors.Is(errs[done], projections.ErrGone) {
+		o.Alarms.Clear(alarm.LookupUnreachable, o.name)
 		return 0, nil
 	}
-	if _, unreachable := errors.AsType[*lookup.Error](errs[done]); !unreachable {
+	cause, unreachable := errors.AsType[*lookup.Error](errs[done])
+	if !unreachable {
 		return 0, errs[done]
 	}
+	o.Alarms.Raise(alarm.LookupUnreachable, o.name, "messages wait for "+cause.Error())
 	why := pipeline.FailureOf(errs[done])
 	return w.settleOne(jobs[done], connector.Outcome{Status: connector.Failed, Code: why.Code, Text: why.Text})
 }

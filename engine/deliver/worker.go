@@ -119,6 +119,9 @@ func (w *Worker) run(working, sending context.Context) {
 		if len(jobs) > 0 && pause == 0 {
 			continue
 		}
+		if len(jobs) == 0 && w.Settings.Name == event.ScriptQueue {
+			w.outbox.Alarms.Clear(alarm.LookupUnreachable, w.outbox.name) // what waited was cleared or deleted
+		}
 		w.unpacked, w.content = nil, nil // an idle worker keeps no message in memory
 		if pause > 0 && w.last != nil || lastPass {
 			return

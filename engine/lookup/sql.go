@@ -1,6 +1,7 @@
 package lookup
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"ebb/engine/config"
 	"ebb/engine/connection"
 	"ebb/engine/connection/database"
+	"ebb/engine/connector"
 )
 
 // sqlSource runs one query.
@@ -36,7 +38,8 @@ func (s *sqlSource) ask(ctx context.Context, args gjson.Result, all bool) (json.
 	defer cancel()
 	rows, err := s.db.Lookup(ctx, s.Query, parameters, all)
 	if failure, ok := errors.AsType[*database.Error](err); ok {
-		return nil, &Error{Code: failure.Code, Summary: failure.Error(), Text: failure.Detail, Retry: !failure.Rejected}
+		code := cmp.Or(failure.Code, connector.Unreachable(failure).Code)
+		return nil, &Error{Code: code, Summary: failure.Error(), Text: failure.Detail, Retry: !failure.Rejected}
 	}
 	return firstOrAll(rows, all), err
 }
