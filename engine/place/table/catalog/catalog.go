@@ -152,13 +152,38 @@ func Read(ctx context.Context, db database.Querier, name string) (*Table, error)
 	return t, nil
 }
 
-// Stamp returns a text that changes when a foreign key is added to the database. It is much quicker than Read.
-func Stamp(ctx context.Context, db database.Querier) (string, error) {
+// Stamp returns a text that changes when a foreign key is added to the database, or a column to one of the tables.
+// It is much quicker than Read.
+func Stamp(ctx context.Context, db database.Querier, tables []Name) (string, error) {
 	found, err := db.All(ctx, dialects[db.Dialect()].stamp)
 	if err != nil {
 		return "", err
 	}
-	return found[0][0].Text, nil
+	stamp := found[0][0].Text
+	for _, table := range tables {
+		columns, err := columnStamp(ctx, db, table)
+		if err != nil {
+			return "", err
+		}
+		stamp += " " + columns
+	}
+	return stamp, nil
+}
+
+func columnStamp(ctx context.Context, db database.Querier, table Name) (string, error) {
+	switch d := db.Dialect(); d {
+	case database.Postgres:
+		found, err := db.All(ctx, "select max(attnum) from pg_catalog.pg_attribute where attrelid = "+postgresTable,
+			database.TextValue(table.Schema), database.TextValue(table.Table))
+		if err != nil {
+			return "", err
+		}
+		return found[0][0].Text, nil
+	case database.MySQL: // its catalogue of columns is slow
+		result, err := db.Read(ctx, database.Limit{}, "select * from "+d.Quote(table.Schema)+"."+d.Quote(table.Table)+" limit 0")
+		return strings.Join(result.Columns, ","), err
+	}
+	return "", nil // SQLite's stamp changes with any of its schema
 }
 
 // IsUnique reports whether no two rows can have the same values in the columns at some places.

@@ -182,6 +182,21 @@ func TestAForeignKeyThatStartsToCascadeStopsTheNextTransaction(t *testing.T) {
 	}
 }
 
+func TestANewColumnStopsTheNextTransaction(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		db.Run("create table t (id int primary key)", "insert into t values (1), (2)",
+			"create table turns (t int)", "insert into turns values (2)")
+		table := open(t, db, Spec{Table: "t", Key: []string{"id"}, Children: []Link{{Table: "turns", Columns: []string{"t"}}}})
+		all := keys(t, table)
+		connectortest.Must(table.Delete(t.Context(), all[:1], true, always))
+		table.nextCheck = time.Now().Add(time.Hour)
+		db.Run("alter table turns add said text", "update turns set said = 'unarchived'")
+		_, err := table.Delete(t.Context(), all[1:], true, always)
+		wantError(t, err, "the schema changed")
+		db.Want("select said from turns", "unarchived")
+	})
+}
+
 func TestRowsThatOthersNameAreKept(t *testing.T) {
 	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
 		db.Run("create table t (id int primary key)", "insert into t select n from "+db.Numbers(40),

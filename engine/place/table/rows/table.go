@@ -185,10 +185,14 @@ func (t *Table) CheckDeletable(ctx context.Context) error {
 }
 
 // recheck makes sure that the schema is still the one that the rows were read under. Some catalogues are slow, so
-// unless a foreign key is known to be new, it takes at most a twentieth of the time.
+// unless a foreign key or a column is known to be new, it takes at most a twentieth of the time.
 func (t *Table) recheck(ctx context.Context) error {
 	began := time.Now()
-	stamp, err := catalog.Stamp(ctx, t.session.Querier)
+	names := make([]catalog.Name, len(t.members))
+	for i, m := range t.members {
+		names[i] = m.Name
+	}
+	stamp, err := catalog.Stamp(ctx, t.session.Querier, names)
 	if err != nil || (stamp == t.checkedStamp && began.Before(t.nextCheck)) {
 		return err
 	}
