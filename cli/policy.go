@@ -111,7 +111,7 @@ func policySections(p status.PolicyResult) (sections []section) {
 
 func channelSection(p status.PolicyResult, c status.ChannelPolicy) section {
 	referrers := strings.Join(c.ReferencedBy, " or ")
-	lifetime := keptFor(c.Lifetime.String()) + when(c.Lifetime.Finite(), " at most")
+	lifetime := describeLifetime(c, "")
 	notDone := fmt.Sprintf(" (%d pending, %d failed)", c.Counts.Pending, c.Counts.Failed)
 	return newSection("Channel "+c.Name+when(c.Removed, " (no longer in the project)"),
 		fact{"Rule", c.Summary},
@@ -131,8 +131,7 @@ func channelSection(p status.PolicyResult, c status.ChannelPolicy) section {
 func tableSection(p status.PolicyResult, c status.ChannelPolicy) section {
 	counted := c.Table.Error == ""
 	referrers := strings.Join(c.ReferencedBy, " or ")
-	lifetime := keptFor(c.Lifetime.String()) +
-		when(c.Lifetime.Finite(), " at most, unless it is held or another row names it")
+	lifetime := describeLifetime(c, ", unless it is held or another row names it")
 	return newSection("Table "+c.Name,
 		fact{"Rule", c.Summary},
 		fact{"In force", when(c.Table.Waiting, "no: nothing is deleted until `ebb retention --accept`")},
@@ -147,6 +146,7 @@ func tableSection(p status.PolicyResult, c status.ChannelPolicy) section {
 		fact{"Oldest", stamp(c.Oldest)},
 		fact{"Overdue", when(counted, describeOverdue(c))},
 		fact{"Kept by a hold", nonzero(c.Held)},
+		fact{"Kept by other rows", when(c.Table.Referenced > 0, number(c.Table.Referenced)+" more past their period, not counted as overdue")},
 		fact{"Kept, with no time", nonzero(c.Table.Unreadable)})
 }
 
@@ -172,6 +172,18 @@ func describeAfterwards(p status.PolicyResult) string {
 		return "no copy is kept"
 	}
 	return "an archive keeps a copy " + keptFor(p.Archive.Keep.String())
+}
+
+// describeLifetime gives no upper bound for a period that counts from a field, whose time can be any.
+func describeLifetime(c status.ChannelPolicy, unless string) string {
+	switch {
+	case !c.Lifetime.Finite():
+		return "forever"
+	case c.Rule.Field != "":
+		return fmt.Sprintf("until %s after the time in its field %s, counting its archive, or longer if it is deleted late",
+			c.Lifetime, c.Rule.Field)
+	}
+	return keptFor(c.Lifetime.String()) + " at most" + unless
 }
 
 func describeOverdue(c status.ChannelPolicy) string {

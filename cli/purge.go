@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -111,7 +112,7 @@ func writePurge(w io.Writer, r purge.PurgeResult, saved string) {
 	t.fact("Failed to delete", nonzero(r.Failed))
 	t.fact("Erasure pending", when(r.ErasurePending, "a replica is down, and still has its copy"))
 	t.fact("Tenant", when(r.Closed, `closed: its later messages are refused until "ebb tenant reopen"`))
-	t.fact("Tied to nobody", when(r.Untied > 0, number(r.Untied)+" (no tenant, or no content left to match by)"))
+	t.fact("Tied to nobody", when(r.Untied > 0, number(r.Untied)+", which this purge cannot match: "+describeUntied(r.Places)))
 	t.end()
 	writeGaps(w, r.Gaps)
 	writePlaces(w, r)
@@ -142,6 +143,35 @@ func groupHeadings(r purge.PurgeResult) (name, count string) {
 		}
 	}
 	return headings(names, tables)
+}
+
+// describeUntied says where the things are that a selector cannot pick, whoever they are about, and why it cannot.
+func describeUntied(places []audit.Place) string {
+	var parts []string
+	for _, p := range places {
+		if p.Untied > 0 {
+			parts = append(parts, untiedIn(p))
+		}
+	}
+	return strings.Join(parts, "; ")
+}
+
+func untiedIn(p audit.Place) string {
+	switch p.Kind {
+	case place.KindTable:
+		rows := count(p.Untied, "row") + " in the table " + p.Name
+		for _, note := range p.Notes {
+			if lack, found := strings.CutPrefix(note, place.LacksNote); found {
+				return rows + ", which does not have " + lack
+			}
+		}
+		return rows + " with no tenant"
+	case place.KindFolder:
+		return count(p.Untied, "file") + " in the folder " + p.Name + ", where only --tenant, given alone, and `tenantDirs` can pick a file"
+	case place.KindLeftovers:
+		return count(p.Untied, "message") + " in " + p.Name + " with no tenant"
+	}
+	return count(p.Untied, "stored message") + " with no tenant, or no content left to match by"
 }
 
 func writePlaces(w io.Writer, r purge.PurgeResult) {
@@ -175,6 +205,9 @@ func describeErased(ids, archivedRows int, places []audit.Place) string {
 	rows := erasedIn(places, place.KindTable)
 	elsewhere := erasedIn(places, eraser.Kind)
 	files := erasedIn(places, place.KindFolder, place.KindBucket, place.KindLeftovers)
+	for _, answer := range places {
+		files += answer.Files // those that a table's rows named
+	}
 	return count(ids-archivedRows, "message") +
 		when(rows > 0, ", "+count(rows, "table row")) +
 		when(archivedRows > 0, ", "+count(archivedRows, "archived row")) +

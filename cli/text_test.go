@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"ebb/engine/place"
 	"ebb/engine/purge"
 	"ebb/engine/search"
 	"ebb/engine/status"
@@ -78,6 +79,35 @@ func TestRowsAreNotCalledMessages(t *testing.T) {
 		Channels: []status.ChannelPolicy{{Table: &status.TablePolicy{}, Archived: 7, Lifetime: retention.Period(720 * time.Hour)}},
 	})
 	for _, want := range []string{"1 message, 64 table rows, 61 archived rows", "the table sessions: down", "7 rows", "kept for 30d at most"} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("%q is not in %s", want, &out)
+		}
+	}
+}
+
+func TestALifetimeThatCountsFromAFieldSaysSo(t *testing.T) {
+	var out strings.Builder
+	rule, year := retention.Rule{Field: "exp"}, retention.Year
+	writePolicyText(&out, status.PolicyResult{Archive: &status.ArchivePolicy{Keep: year}, Channels: []status.ChannelPolicy{
+		{Rule: rule, Lifetime: year}, {Rule: rule, Lifetime: year, Table: &status.TablePolicy{Referenced: 4}},
+	}})
+	text := out.String()
+	if strings.Contains(text, "at most") || strings.Count(text, "until 365d after the time in its field exp") != 2 ||
+		!strings.Contains(text, "4 more past their period") {
+		t.Error(text)
+	}
+}
+
+func TestAPurgeCountsRowsFilesAndSaysWhatItCannotMatch(t *testing.T) {
+	var out strings.Builder
+	writePurge(&out, purge.PurgeResult{Tally: place.Tally{Deleted: 3, Untied: 9, Places: []audit.Place{
+		{Name: "sessions", Kind: "table", Erased: 3, Files: 3, Untied: 2}, {Name: "uploads", Kind: "bucket", Erased: 1},
+		{Name: "invoices", Kind: "table", Untied: 7, Notes: []string{place.LacksNote + "the field user"}},
+	}}}, "")
+	for _, want := range []string{
+		"3 table rows and 4 files", "2 rows in the table sessions with no tenant",
+		"7 rows in the table invoices, which does not have the field user",
+	} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("%q is not in %s", want, &out)
 		}

@@ -20,6 +20,7 @@ const (
 var (
 	errDatetime = errors.New("not a date and time; use ISO 8601, like 2024-03-01T12:30:00Z, or unix milliseconds")
 	errSeconds  = errors.New("a number below 100000000000 looks like unix seconds; use unix milliseconds or ISO 8601")
+	errDigits   = errors.New("these digits could be a date, as YYYYMMDDHHMM, or unix milliseconds; use ISO 8601")
 	errYear     = errors.New("the time is outside the years 1 to 9999; a number must be unix milliseconds")
 	errBool     = errors.New("neither true nor false")
 )
@@ -76,8 +77,20 @@ func parseMillis(text string) (string, error) {
 		return "", errSeconds
 	case ms > 1e15:
 		return "", errYear
+	case spellsDate(text):
+		return "", errDigits
 	}
 	return TimeValue(time.UnixMilli(int64(ms)))
+}
+
+// spellsDate reports whether digits are YYYYMMDDHHMM, with or without seconds, in a year that someone could mean.
+func spellsDate(text string) bool {
+	const layout = "20060102150405"
+	if len(text) != len(layout) && len(text) != len("200601021504") {
+		return false
+	}
+	at, err := time.Parse(layout[:len(text)], text)
+	return err == nil && at.Year() >= 1900 && at.Year() < 2200
 }
 
 type isoLayout struct {

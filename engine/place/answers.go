@@ -55,6 +55,8 @@ func (a Answers) Begin(p *Purge, name, kind string) (answer *audit.Place, final 
 		return answer, false, err
 	}
 	answer.Erased = kept.Place.Erased
+	answer.Children = kept.Place.Children
+	answer.Files = kept.Place.Files
 	if kept.Final {
 		*answer = kept.Place
 		p.KeptBy(kept.Holds)

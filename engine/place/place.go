@@ -48,8 +48,9 @@ type Sweep struct {
 	Caller access.Caller
 	Rules  *project.Rules
 	// Report also says whether it is a dry run, and the one time against which every clock is read.
-	Report retention.Report
-	Logger *slog.Logger
+	Report  retention.Report
+	Logger  *slog.Logger
+	Counted CountedFiles
 }
 
 // NoteFailure puts a task's failure in the report, so that it does not hide what the sweep did.
@@ -69,3 +70,18 @@ func (s *Sweep) Options() retention.Options {
 		Progress: func(done int) { s.Caller.Progress("sweeping", int64(done), 0) },
 	}
 }
+
+// CountedFiles has the files that a dry run has counted as removed with their rows, so that no folder counts them again.
+// The zero value has none.
+type CountedFiles struct{ paths map[string]bool }
+
+// Add notes a file.
+func (c *CountedFiles) Add(path string) {
+	if c.paths == nil {
+		c.paths = map[string]bool{}
+	}
+	c.paths[path] = true
+}
+
+// Has reports whether a file was added.
+func (c *CountedFiles) Has(path string) bool { return c.paths[path] }

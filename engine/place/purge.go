@@ -32,7 +32,8 @@ type Purge struct {
 	// Missing is the Digest of the archive store, if an archive that may hold a match is not in it.
 	Missing string
 	// Barred is the messages that this purge barred before a stop, or before it waited for a place.
-	Barred audit.Ranges
+	Barred  audit.Ranges
+	Counted CountedFiles
 
 	store   *projections.Store
 	answers []*audit.Place
@@ -250,18 +251,22 @@ func (p *Purge) countMessage(id uint64, v *verdict) {
 
 func (p *Purge) countPlace(answer *audit.Place) {
 	p.Failed += answer.Failed
-	if answer.Erased+answer.Held+answer.Pending == 0 {
+	if answer.Erased+answer.Files+answer.Held+answer.Pending == 0 {
 		return
 	}
 	g := p.group(answer.Name, p.Query.Tenant)
 	g.Held += answer.Held
 	g.Pending += answer.Pending
+	g.Files += answer.Files
 	if answer.Kind == KindFolder || answer.Kind == KindBucket || answer.Kind == KindLeftovers {
 		g.Files += answer.Erased
 	} else {
 		g.Deleted += answer.Erased
 	}
 }
+
+// LacksNote starts the note of a table that does not have what a selector asks for. The rest names that.
+const LacksNote = "its rows cannot be tied to anyone this way, since it does not have "
 
 // KeyPurge is the detail that ties each batch's audit entry to its purge.
 const KeyPurge = "purge"

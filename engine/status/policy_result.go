@@ -48,7 +48,7 @@ type ChannelPolicy struct {
 	Table         *TablePolicy      `json:"table,omitempty" doc:"Set if this is a table, whose rows count as stored messages."`
 	Rule          retention.Rule    `json:"rule"`
 	Summary       string            `json:"summary" doc:"The rule in words."`
-	Lifetime      retention.Period  `json:"lifetime" doc:"The period of a done message and then of its archive, from when its clock starts."`
+	Lifetime      retention.Period  `json:"lifetime" doc:"The period of a done message and then of its archive, from when its clock starts: with rule.field, the time in that field."`
 	Archived      int               `json:"archived,omitempty" doc:"With a tenant: its messages that are in archives."`
 	SetIn         map[string]string `json:"setIn" doc:"For retention, content, metadata, failed, tenants and storage: file and line, or default."`
 	Storage       string            `json:"storage"`

@@ -18,6 +18,7 @@ type TablePolicy struct {
 	Connection string `json:"connection"`
 	Table      string `json:"table"`
 	Waiting    bool   `json:"waiting" doc:"Its rule waits for consent, so nothing is deleted."`
+	Referenced int    `json:"referenced" doc:"Rows past their period that other rows keep. They are not counted as overdue."`
 	Unreadable int    `json:"unreadable" doc:"Rows with no time that can be read, which are kept."`
 	Error      string `json:"error,omitempty" doc:"Why its rows could not be counted."`
 }
@@ -48,11 +49,12 @@ func (r *Reporter) tablePolicies(
 			spans = append(spans, b.UpTo.Duration())
 		}
 	}
+	surveys := r.Tables.Surveys(ctx, p, req.Tenant, now, spans)
 	for _, s := range table.Section.Of(p.Project) {
 		if req.Tenant != "" && s.Tenant != "" {
 			s = r.Tables.OfTenant(ctx, s, req.Tenant)
 		}
-		survey, err := r.Tables.Survey(ctx, p, s, req.Tenant, now, spans)
+		survey := surveys[s.Name]
 		c := ChannelPolicy{
 			Name: s.Name, Rule: s.Rule, Summary: tableInWords(s), Lifetime: lifetime(s.Rule, p.Archive),
 			SetIn:   map[string]string{"retention": s.Origin},
@@ -61,14 +63,14 @@ func (r *Reporter) tablePolicies(
 			Overdue:       survey.Overdue - survey.Referenced, OldestOverdue: survey.OldestOverdue, Held: survey.Held,
 			Table: &TablePolicy{
 				Connection: s.Database.Name, Table: s.Table, Waiting: p.Waits(s.Name, project.RuleWaiting),
-				Unreadable: survey.Unreadable,
+				Referenced: survey.Referenced, Unreadable: survey.Unreadable,
 			},
 		}
 		for _, keeper := range s.KeptBy {
 			c.ReferencedBy = append(c.ReferencedBy, keeper.Table)
 		}
-		if err != nil {
-			c.Table.Error = err.Error()
+		if survey.Err != nil {
+			c.Table.Error = survey.Err.Error()
 		} else if chart {
 			c.Ages, c.Forecast = filled(survey.Younger, survey.Rows), filled(survey.Due, survey.Rows)
 		}

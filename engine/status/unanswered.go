@@ -39,9 +39,8 @@ func (s *report) unanswered(p *project.Settings, purges map[uint64]event.PurgeBe
 			named := slices.ContainsFunc(eraser.Section.Of(p.Project), func(e eraser.Settings) bool { return e.Name == answer.Name })
 			if answer.Kind == eraser.Kind && named {
 				erasers[answer.Name] = cause
-			} else {
-				others[fmt.Sprintf("the %s %s (%s)", answer.Kind, answer.Name, cause)] = true
 			}
+			others[fmt.Sprintf("the %s %s (%s)", answer.Kind, answer.Name, cause)] = true
 		}
 	}
 	if cutShort && r.purgeWasCutShort() {

@@ -37,6 +37,14 @@ type Folders struct {
 
 func locationOf(f config.Folder) Location { return remoteLocation(f.Remote.(filesystem.Remote), f.Dir) }
 
+// Path tells one of the Location's files from any other file.
+func (l Location) Path(name string) string { return l.Where + "/" + name }
+
+// OverlapsAny reports whether a file could lie both within the Location and within one of the folders.
+func (l Location) OverlapsAny(folders []config.Folder) bool {
+	return slices.ContainsFunc(folders, func(f config.Folder) bool { return l.Overlaps(locationOf(f)) })
+}
+
 func init() { project.AddGuard(guard) }
 
 // accepted is what the log keeps of a folder's settings.
@@ -132,12 +140,13 @@ func Survey(ctx context.Context, f config.Folder, tenant string, now time.Time) 
 // pass removes a folder's files that are due or, given a tenant, all of that tenant's.
 type pass struct {
 	*Folders
-	rules  *project.Settings
-	folder config.Folder
-	tenant string
-	now    time.Time
-	batch  deletion.Batch
-	dry    bool
+	rules   *project.Settings
+	folder  config.Folder
+	tenant  string
+	now     time.Time
+	batch   deletion.Batch
+	dry     bool
+	counted *place.CountedFiles
 
 	files   remoteFiles
 	waiting []filesystem.Info // all of one tenant
@@ -152,8 +161,9 @@ func (p *pass) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer p.files.Close()
+	location := locationOf(p.folder)
 	err = walk(ctx, p.files, p.folder, p.tenant, func(file filesystem.Info) error {
-		if p.tenant == "" && !isDue(p.folder, file, p.now) {
+		if (p.tenant == "" && !isDue(p.folder, file, p.now)) || p.counted.Has(location.Path(file.Name)) {
 			return nil
 		}
 		otherTenant := len(p.waiting) > 0 && tenantOf(p.folder, p.waiting[0].Name) != tenantOf(p.folder, file.Name)
@@ -296,7 +306,7 @@ func (f *Folders) Expire(ctx context.Context, s *place.Sweep) error {
 		if s.Rules.Project.Waits(folder.Name, project.RuleWaiting) {
 			continue
 		}
-		p := &pass{Folders: f, rules: s.Rules.Project, folder: folder, now: s.Report.At, dry: s.Report.DryRun}
+		p := &pass{Folders: f, rules: s.Rules.Project, folder: folder, now: s.Report.At, dry: s.Report.DryRun, counted: &s.Counted}
 		p.batch = deletion.Batch{Caller: s.Caller, Reason: deletion.ByRetention}
 		p.report = retention.FolderReport{Name: folder.Name, Before: folder.After.Cutoff(p.now)}
 		var err error
@@ -344,7 +354,7 @@ func (f *Folders) Remove(ctx context.Context, purge *place.Purge) error {
 			purge.CannotSearch(folder.Name, place.KindBucket, 1, "the folder waits for `ebb retention --accept`")
 			continue
 		}
-		p := &pass{Folders: f, rules: f.Settings.Current(), folder: folder, tenant: purge.Query.Tenant, dry: purge.Preview}
+		p := &pass{Folders: f, rules: f.Settings.Current(), folder: folder, tenant: purge.Query.Tenant, dry: purge.Preview, counted: &purge.Counted}
 		p.batch = deletion.Batch{Caller: purge.Caller, Reason: deletion.ByPurge, Detail: purge.BatchDetail()}
 		err = p.run(ctx)
 		if ctx.Err() != nil {

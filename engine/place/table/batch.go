@@ -44,15 +44,10 @@ type batch struct {
 	waited time.Duration
 }
 
-func (b *batch) countAsDone(s *Settings, archives bool) {
+func (b *batch) countAsDone(archives bool) {
 	b.deleted = len(b.rows)
 	if archives {
 		b.archived = len(b.rows)
-	}
-	for _, c := range b.rows {
-		if s.fileOf(c.Values) != "" {
-			b.files++
-		}
 	}
 }
 

@@ -21,7 +21,7 @@ func (t *Tables) CopyOut(ctx context.Context, x *place.Export) error {
 		}
 		answer := x.Answer(s.Name, Kind)
 		if lack := s.lacks(selector); lack != "" {
-			answer.Notes = append(answer.Notes, untiedNote+lack)
+			answer.Notes = append(answer.Notes, place.LacksNote+lack)
 			continue
 		}
 		pass := t.newPass(s, p, x.Caller)
@@ -104,7 +104,20 @@ func (p *pass) exportFiles(ctx context.Context, x *place.Export, selector retent
 		return err
 	}
 	slices.Sort(names)
-	return s.Files.Read(ctx, slices.Compact(names), func(name string, content io.Reader) error {
+	names = slices.Compact(names)
+	missing := len(names)
+	err = s.Files.Read(ctx, names, func(name string, content io.Reader) error {
+		missing--
 		return x.AddFile("tables/"+s.Name, name, content)
 	})
+	if err != nil || missing == 0 {
+		return err
+	}
+	// The files of a folder that is not mounted are unsearched, and not missing.
+	if _, err := s.Files.Missing(ctx, nil); err != nil {
+		return err
+	}
+	answer := x.Answer(s.Name, Kind)
+	answer.Notes = append(answer.Notes, missingFilesNote(missing))
+	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,6 +12,7 @@ import (
 	"ebb/engine/connection/database"
 	"ebb/engine/deletion"
 	"ebb/engine/place/table/rows"
+	"ebb/engine/project"
 	"ebb/eventlog/audit"
 	"ebb/projections"
 	"ebb/retention"
@@ -28,7 +28,7 @@ const (
 type pass struct {
 	*Tables
 	settings *Settings
-	zone     *time.Location
+	project  *project.Settings
 	choice
 	caller access.Caller
 	reason deletion.Reason
@@ -37,6 +37,10 @@ type pass struct {
 	dry bool
 	// preview, if set, is shared by the dry passes over one database.
 	preview *rows.Preview
+	// forecast, if set, makes a dry pass count files.
+	forecast *fileForecast
+	// seeGoing, if set, is shown each row that a dry pass would delete.
+	seeGoing func(*reader, database.Row)
 	// see, if set, is shown each row that the scan reads.
 	see func(*reader, database.Row, judgement)
 }
@@ -63,7 +67,7 @@ func (p *pass) connect(ctx context.Context) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := newReader(p.settings, p.Store, table.Columns(), p.zone)
+	r := newReader(p.settings, p.Store, table.Columns(), p.project.Zone)
 	if p.settings == Named(p.Settings.Current().Project, p.settings.Name) { // not those of one tenant, or from before an edit
 		p.remember(r.comparer)
 	}
@@ -81,7 +85,7 @@ func (p *pass) run(ctx context.Context) (total tally, err error) {
 		err = p.removeOwedFiles(ctx, &total)
 		return total, err
 	}
-	reading, err := p.connect(ctx)
+	reading, err := p.connectToDelete(ctx)
 	if err != nil {
 		return total, err
 	}
@@ -95,12 +99,7 @@ func (p *pass) run(ctx context.Context) (total tally, err error) {
 		if p.reason != "" && reading.table.Cascade() != nil {
 			return total, reading.table.Cascade()
 		}
-		reading.table.Pretend(p.preview)
-		err = reading.gather(ctx, func(b *batch) error {
-			reading.table.PretendDeleted(keysOf(b.rows))
-			total.add(b.tally)
-			return nil
-		})
+		err = reading.pretend(ctx, &total)
 		return total, err
 	}
 	if err := reading.table.CheckDeletable(ctx); err != nil {
@@ -113,7 +112,7 @@ func (p *pass) run(ctx context.Context) (total tally, err error) {
 		err = reading.gather(ctx, func(b *batch) error { return reading.delete(ctx, b, &total) })
 		return total, err
 	}
-	deleting, err := p.connect(ctx)
+	deleting, err := p.connectToDelete(ctx)
 	if err != nil {
 		return total, err
 	}
@@ -143,10 +142,29 @@ func (p *pass) run(ctx context.Context) (total tally, err error) {
 	return total, err
 }
 
+// pretend counts what the pass would do.
+func (w *worker) pretend(ctx context.Context, total *tally) error {
+	if err := w.forecastOwedFiles(ctx, total); err != nil {
+		return err
+	}
+	w.table.Pretend(w.preview)
+	return w.gather(ctx, func(b *batch) error {
+		w.table.PretendDeleted(keysOf(b.rows))
+		if w.seeGoing != nil {
+			for _, c := range b.rows {
+				w.seeGoing(w.reader, c.Values)
+			}
+		}
+		err := w.forecastBatchFiles(ctx, b)
+		total.add(b.tally)
+		return err
+	})
+}
+
 // removeOwedFiles connects only if a purge has left files.
 func (p *pass) removeOwedFiles(ctx context.Context, t *tally) error {
 	owed, err := p.owedFiles(p.settings.Name)
-	if err != nil || p.dry || len(owed) == 0 {
+	if err != nil || len(owed) == 0 {
 		return err
 	}
 	w, err := p.connect(ctx)
@@ -154,6 +172,9 @@ func (p *pass) removeOwedFiles(ctx context.Context, t *tally) error {
 		return err
 	}
 	defer w.table.Close()
+	if p.dry {
+		return w.forecastOwedFiles(ctx, t)
+	}
 	return w.removeFiles(ctx, t)
 }
 
@@ -260,7 +281,7 @@ func (w *worker) prepare(ctx context.Context, b *batch, waiting []*candidate, ho
 		b.rows = waiting
 	}
 	if w.dry {
-		b.countAsDone(w.settings, archives)
+		b.countAsDone(archives)
 	}
 	return rest, err
 }

@@ -20,8 +20,6 @@ import (
 // ownCopies is what every receipt says of a table.
 const ownCopies = "Ebb cannot erase the database's own pages, logs, replicas or backups"
 
-const untiedNote = "its rows cannot be tied to anyone this way, since it does not have "
-
 // Find implements place.Place. A row says nothing about any message, so rows are found as they are removed.
 func (*Tables) Find(context.Context, *place.Purge) error { return nil }
 
@@ -54,7 +52,7 @@ func (t *Tables) Remove(ctx context.Context, p *place.Purge) error {
 		switch lack := s.lacks(selector); {
 		case final:
 		case lack != "":
-			answer.Notes = append(answer.Notes, untiedNote+lack)
+			answer.Notes = append(answer.Notes, place.LacksNote+lack)
 			answer.Untied, _ = pass.countRows(ctx) // the note stands without the number
 		case settings.Waits(s.Name, project.RuleWaiting):
 			p.CannotSearch(s.Name, Kind, 1, "the table waits for `ebb retention --accept`")
@@ -66,7 +64,11 @@ func (t *Tables) Remove(ctx context.Context, p *place.Purge) error {
 		}
 	}
 	purgeTogether(ctx, tables)
+	forecast := newFileForecast(&p.Counted)
 	for _, table := range tables {
+		if table.err == nil && table.dry && table.settings.Files != nil {
+			table.err = table.previewFiles(ctx, forecast)
+		}
 		if table.err == nil {
 			table.err = table.account(ctx, selector)
 		}
@@ -102,7 +104,7 @@ func purgeTogether(ctx context.Context, tables []*purging) {
 		for _, t := range again {
 			before := t.answer.Erased
 			if t.dry { // each pass counts the same rows again
-				t.answer.Erased, t.answer.Children, t.answer.Files = 0, 0, 0
+				t.answer.Erased, t.answer.Children = 0, 0
 			}
 			t.last, t.err = t.run(ctx)
 			t.answer.Erased += t.last.deleted
@@ -112,6 +114,18 @@ func purgeTogether(ctx context.Context, tables []*purging) {
 			progress = progress || t.answer.Erased > before
 		}
 	}
+}
+
+// previewFiles has a pass of its own, once it is known which rows would go, since the forecast must see each row once.
+func (t *purging) previewFiles(ctx context.Context, forecast *fileForecast) error {
+	t.forecast = forecast
+	found, err := t.run(ctx)
+	t.answer.Files = found.files
+	t.missingFiles = found.missingFiles
+	if found.uncounted != nil {
+		t.answer.Notes = append(t.answer.Notes, "the files that its rows name could not be counted: "+found.uncounted.Error())
+	}
+	return err
 }
 
 // account says what is left.
@@ -137,7 +151,7 @@ func (t *purging) account(ctx context.Context, selector retention.Selector) (err
 		note(len(owed), "files of deleted rows, which each sweep tries again to remove")
 	}
 	if t.missingFiles > 0 {
-		a.Notes = append(a.Notes, fmt.Sprintf("%d of the files that its rows named were not there", t.missingFiles))
+		a.Notes = append(a.Notes, missingFilesNote(t.missingFiles))
 	}
 	a.Notes = append(a.Notes, last.triggers...)
 	a.Notes = append(a.Notes, ownCopies)
@@ -145,6 +159,10 @@ func (t *purging) account(ctx context.Context, selector retention.Selector) (err
 		a.Untied, err = t.countRows(ctx, rows.Blank(t.settings.field(t.settings.Tenant)))
 	}
 	return err
+}
+
+func missingFilesNote(count int) string {
+	return fmt.Sprintf("%d of the files that its rows named were not there", count)
 }
 
 func (p *pass) picksOwed(selector retention.Selector, tenant string, fields event.Fields) bool {

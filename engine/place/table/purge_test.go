@@ -217,25 +217,30 @@ func TestWhatIsUnansweredShowsWhileTheEngineIsStopped(t *testing.T) {
 		r := newRig(t, db, other.yaml()+sessions)
 		r.Open()
 		r.sweep(accept)
-		wantAlarms := func(code, cause string) {
+		wantAlarms := func(cause string, codes ...string) {
 			t.Helper()
 			r.Close()
 			r.Open()
-			if alarms := r.Alarms(); !strings.Contains(alarms[code], cause) || len(alarms) != min(len(code), 1) {
+			alarms := r.Alarms()
+			lacksCause := func(code string) bool { return !strings.Contains(alarms[code], cause) }
+			if len(alarms) != len(codes) || slices.ContainsFunc(codes, lacksCause) {
 				t.Fatal(alarms)
 			}
 		}
-		for _, tell := range []func(){func() { r.hold(user("bob")) }, func() { r.purge(user("ann")) }} {
+		whileDown := func(tell func(), codes ...string) {
+			t.Helper()
 			other.down.Store(true)
 			tell()
-			wantAlarms("eraser-failing", "503")
+			wantAlarms("503", codes...)
 			other.down.Store(false)
 			r.sweep(sweep.RetentionRequest{})
-			wantAlarms("", "")
+			wantAlarms("")
 		}
+		whileDown(func() { r.hold(user("bob")) }, "eraser-failing")
+		whileDown(func() { r.purge(user("ann")) }, "eraser-failing", "purge-unfinished")
 		db.Run("alter table sessions rename to away")
 		want(t, r.purge(user("ann")).Gaps, `"kind":"table"`)
-		wantAlarms("purge-unfinished", "the table sessions")
+		wantAlarms("the table sessions", "purge-unfinished")
 	}, database.SQLite)
 }
 

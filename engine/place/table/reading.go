@@ -71,6 +71,10 @@ func (r *reader) clockOf(values database.Row) time.Time {
 	at, ok := format.ParseISO(text, r.zones[r.clock])
 	if !ok {
 		at, _ = time.Parse(time.RFC3339Nano, r.value(values, r.clock))
+		_, isISO := format.ParseISO(strings.TrimSpace(text), time.UTC)
+		if ms := at.UnixMilli(); !isISO && (ms < rows.FirstMillis || ms > rows.LastMillis) {
+			return time.Time{}
+		}
 	}
 	// Where they mean no time, programs write the first one of their language or database, in any zone.
 	if at.Year() <= 1900 || at.Sub(time.Unix(0, 0)).Abs() < 24*time.Hour {
@@ -79,13 +83,13 @@ func (r *reader) clockOf(values database.Row) time.Time {
 	return at
 }
 
-// holdsItself is also true of a hold column that is neither true, false nor NULL.
+// holdsItself is true unless the hold column is NULL or plainly false. Text such as "no" may answer another question.
 func (r *reader) holdsItself(values database.Row) bool {
-	if r.hold < 0 {
+	if r.hold < 0 || values[r.hold].Kind == database.Null {
 		return false
 	}
-	text, err := format.Bool.Normalize(rows.Text(values[r.hold]), time.UTC)
-	return err != nil || text == "true"
+	text := strings.TrimSpace(rows.Text(values[r.hold]))
+	return text != "0" && !strings.EqualFold(text, "false")
 }
 
 func (r *reader) fields(values database.Row) (fields event.Fields) {

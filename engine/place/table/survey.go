@@ -23,10 +23,12 @@ type Survey struct {
 	Rows int
 	// Overdue rows are past their period. Held and Referenced are among them.
 	Overdue, Held, Referenced, Unreadable int
-	// Oldest is the earliest time in the rule's field.
+	// Oldest is the earliest time in the rule's field. OldestOverdue is of the rows that nothing keeps.
 	Oldest, OldestOverdue time.Time
 	// Younger and Due count, for each of some spans, the rows whose time lies within it and those that go within it.
 	Younger, Due []int64
+	// Err is why the rows could not all be counted.
+	Err error
 }
 
 // OfTenant returns the settings as they apply to one tenant.
@@ -40,47 +42,67 @@ func (t *Tables) OfTenant(ctx context.Context, s *Settings, tenant string) *Sett
 	return &own
 }
 
-// Survey reads the rows that are due, or all of one tenant's. With spans, it reads every row.
-func (t *Tables) Survey(ctx context.Context, p *project.Settings, s *Settings, tenant string, now time.Time, spans []time.Duration) (survey Survey, err error) {
+// Surveys returns each table's Survey, by name, counted as a dry run counts. It reads the rows that are due, or all of
+// one tenant's. With spans, it reads every row.
+func (t *Tables) Surveys(ctx context.Context, p *project.Settings, tenant string, now time.Time, spans []time.Duration) map[string]Survey {
+	tables, previews, surveys := keepersFirst(Section.Of(p.Project)), previews{}, map[string]Survey{}
+	for _, s := range tables {
+		if tenant != "" {
+			s = t.OfTenant(ctx, s, tenant)
+		}
+		pass := t.newPass(s, p, access.System())
+		pass.dry = true
+		if len(tables) > 1 {
+			pass.preview = previews.of(s)
+		}
+		survey, err := pass.survey(ctx, tenant, now, spans)
+		survey.Err = err
+		surveys[s.Name] = survey
+	}
+	return surveys
+}
+
+func (p *pass) survey(ctx context.Context, tenant string, now time.Time, spans []time.Duration) (survey Survey, err error) {
+	s := p.settings
 	survey.Younger, survey.Due = make([]int64, len(spans)), make([]int64, len(spans))
-	pass := t.newPass(s, p, access.System())
-	pass.dry = true
-	pass.choice = s.dueAt(now, p.Zone)
+	p.choice = s.dueAt(now, p.project.Zone)
 	switch {
 	case tenant != "" && s.Tenant == "":
 		return survey, nil
 	case tenant != "":
-		pass.choice = pass.within(s, tenant)
+		p.choice = p.within(s, tenant)
 	default:
-		survey.Rows, err = pass.countRows(ctx)
+		survey.Rows, err = p.countRows(ctx)
 		if err != nil || s.Rule.Field == "" {
 			return survey, err
 		}
-		if survey.Oldest, err = pass.earliest(ctx); err != nil {
+		if survey.Oldest, err = p.earliest(ctx); err != nil {
 			return survey, err
 		}
 	}
-	pass.see = func(r *reader, values database.Row, j judgement) {
+	p.seeGoing = func(r *reader, values database.Row) {
+		_, since, _ := s.Rule.Next(r.message(values))
+		survey.OldestOverdue = earlier(survey.OldestOverdue, since)
+	}
+	p.see = func(r *reader, values database.Row, j judgement) {
 		if tenant != "" && !r.isOf(values, tenant) {
 			return
 		}
 		if tenant != "" {
 			survey.Rows++
 		}
-		m := r.message(values)
-		survey.Oldest = earlier(survey.Oldest, m.Clock)
-		if j.Verdict != retention.NotDue {
-			_, since, _ := s.Rule.Next(m)
-			survey.OldestOverdue = earlier(survey.OldestOverdue, since)
+		survey.Oldest = earlier(survey.Oldest, r.clockOf(values))
+		if j.Verdict == retention.Goes && !isPlainPath(s.fileOf(values)) { // it is overdue, though a sweep would fail at it
+			p.seeGoing(r, values)
 		}
 	}
-	found, err := pass.run(ctx)
+	found, err := p.run(ctx)
 	survey.Held, survey.Referenced, survey.Unreadable = found.held, found.referenced, found.unreadable
 	survey.Overdue = found.deleted + found.held + found.referenced + found.failed
 	if err != nil || len(spans) == 0 {
 		return survey, err
 	}
-	return survey, pass.chart(ctx, &survey, now, spans)
+	return survey, p.chart(ctx, &survey, now, spans)
 }
 
 // within is the choice among one tenant's rows, all of which it reads.
@@ -98,7 +120,7 @@ func (c choice) within(s *Settings, tenant string) choice {
 
 // chart asks which rows a sweep at the end of time would take, and files each under the time at which it falls due.
 func (p *pass) chart(ctx context.Context, survey *Survey, now time.Time, spans []time.Duration) error {
-	p.choice = p.settings.dueAt(now.Add(spans[len(spans)-1]), p.zone)
+	p.choice = p.settings.dueAt(now.Add(spans[len(spans)-1]), p.project.Zone)
 	p.filters = nil
 	p.see = func(r *reader, values database.Row, _ judgement) {
 		clock := r.clockOf(values)
@@ -219,7 +241,7 @@ func (s *Settings) try(ctx context.Context) (warnings []string, err error) {
 	r := newReader(s, nil, table.Columns(), time.UTC)
 	for _, head := range heads {
 		if value := head.Values[r.clock]; value.Kind != database.Null && r.clockOf(head.Values).IsZero() {
-			return append(warnings, fmt.Sprintf("the column %s has values that are not ISO 8601 or unix milliseconds, and their rows are kept",
+			return append(warnings, fmt.Sprintf("the column %s has values that are not ISO 8601 or unix milliseconds of 13 digits, and their rows are kept",
 				s.Fields[r.clock].Column)), err
 		}
 	}

@@ -58,7 +58,7 @@ func (t *Tables) Deleted(table string) uint64 {
 }
 
 func (t *Tables) newPass(s *Settings, p *project.Settings, caller access.Caller) *pass {
-	return &pass{Tables: t, settings: s, zone: p.Zone, caller: caller}
+	return &pass{Tables: t, settings: s, project: p, caller: caller}
 }
 
 // keepersFirst puts a table before those whose rows it keeps, so that what it lets go of goes in the same sweep.
@@ -90,6 +90,7 @@ func (t *Tables) Expire(ctx context.Context, sweep *place.Sweep) error {
 		sweep.NoteFailure(ctx, "table deletions that were cut short", t.Settle(ctx))
 	}
 	tables, previews := keepersFirst(Section.Of(p.Project)), previews{}
+	forecast := newFileForecast(&sweep.Counted)
 	for _, s := range tables {
 		var done tally
 		var err error
@@ -97,6 +98,7 @@ func (t *Tables) Expire(ctx context.Context, sweep *place.Sweep) error {
 		if !waits {
 			pass := t.newPass(s, p, sweep.Caller)
 			pass.reason, pass.dry = deletion.ByRetention, sweep.Report.DryRun
+			pass.forecast = forecast
 			if len(tables) > 1 {
 				pass.preview = previews.of(s)
 			}

@@ -27,6 +27,8 @@ type tally struct {
 	triggers []string
 	// fileFault is why some file of a deleted row could not be removed.
 	fileFault error
+	// uncounted is why a dry pass could not tell which files are there.
+	uncounted error
 }
 
 func (t *tally) add(more tally) {
@@ -44,6 +46,7 @@ func (t *tally) add(more tally) {
 	t.fail(more.failed, more.cause)
 	t.keptBy(more.holds)
 	t.fileFault = cmp.Or(more.fileFault, t.fileFault)
+	t.uncounted = cmp.Or(more.uncounted, t.uncounted)
 }
 
 func (t *tally) fail(rows int, cause string) {
@@ -70,6 +73,8 @@ func (t *tally) problem(err error) error {
 		return fmt.Errorf("%d of its rows could not be deleted: %s", t.failed, t.cause)
 	case t.fileFault != nil:
 		return fmt.Errorf("files of deleted rows are still to be removed: %w", t.fileFault)
+	case t.uncounted != nil:
+		return fmt.Errorf("the files that its rows name could not be counted: %w", t.uncounted)
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ var ErrTooMuch = errors.New("a row and its children are larger than 256 MiB")
 // Family is a row with its children.
 type Family struct {
 	Head
-	// Kept is set if a row of another table names it, or one of its children.
+	// Kept is set if a row of another table names it or one of its children, or if its deletion would change a held row.
 	Kept bool
 	// rows has the rows of each member. Unless the family was loaded whole, they have only the columns that Delete
 	// needs, and NULL for the rest.
@@ -60,7 +60,7 @@ func sum(parent database.Row, children [][]database.Row) [sha256.Size]byte {
 func (t *Table) PartSize() int { return listSize(len(t.key)) }
 
 // HasKeepers reports whether a Family can be Kept.
-func (t *Table) HasKeepers() bool { return len(t.keepers) > 0 }
+func (t *Table) HasKeepers() bool { return len(t.keepers)+len(t.protections) > 0 }
 
 // HasChildren reports whether a Family can have children.
 func (t *Table) HasChildren() bool { return len(t.members) > 1 }
@@ -123,7 +123,7 @@ func (t *Table) load(ctx context.Context, keys []database.Row, whole, lock bool)
 			}
 		}
 	}
-	return families, t.markKept(ctx, keys, families, index)
+	return families, t.markKept(ctx, keys, families, index, lock)
 }
 
 func (t *Table) addHead(families []*Family, index *keyIndex, row database.Row) {
@@ -167,12 +167,17 @@ func spread(values database.Row, places []int, width int) database.Row {
 	return row
 }
 
-func (t *Table) markKept(ctx context.Context, keys []database.Row, families []*Family, index *keyIndex) error {
+func (t *Table) markKept(ctx context.Context, keys []database.Row, families []*Family, index *keyIndex, lock bool) error {
 	mark := func(key database.Row) bool {
 		if at, ok := index.find(key); ok && families[at] != nil {
 			families[at].Kept = true
 		}
 		return true
+	}
+	for _, p := range t.protections {
+		if err := t.markProtected(ctx, p, keys, lock, mark); err != nil {
+			return err
+		}
 	}
 	for _, k := range t.keepers {
 		if t.preview != nil && t.preview.tables[k.from] != nil {

@@ -35,6 +35,8 @@ type layout struct {
 	// members are the table and then its children, each after its parent. Their rows go together.
 	members []member
 	keepers []link
+	// changed are the foreign keys that a deletion sets to NULL or to their default.
+	changed []link
 	key     []int // places among the table's columns
 	read    []int // likewise
 }
@@ -186,7 +188,13 @@ func (l *layout) addForeignKeys() error {
 	for i, m := range l.members {
 		for _, r := range m.References {
 			switch {
-			case slices.ContainsFunc(declared, func(k link) bool { return l.covers(k, i, r) }), r.OnDelete == catalog.Updates:
+			case slices.ContainsFunc(declared, func(k link) bool { return l.covers(k, i, r) }):
+			case r.OnDelete == catalog.Updates:
+				to, err := places(m.Table, r.To)
+				if err != nil {
+					return err
+				}
+				l.changed = append(l.changed, link{from: r.From, columns: r.Columns, parent: i, to: to})
 			case r.OnDelete == catalog.Cascades:
 				return fmt.Errorf("a deletion from %s would cascade to %s, by its foreign key %s (%s): declare that table under `children` or `keptBy`",
 					m.Name, r.From, r.Constraint, strings.Join(r.Columns, ", "))

@@ -47,6 +47,13 @@ func (t *Table) readColumn(place int) (string, catalog.Class) {
 	return t.named(0, t.read[place:place+1])[0], t.table().Columns[t.read[place]].Class
 }
 
+// A number is a time only if it is unix milliseconds of 13 digits, from September 2001 on. Any other could be seconds,
+// or a date such as 202701011200.
+const (
+	FirstMillis = 1_000_000_000_000
+	LastMillis  = 9_999_999_999_999
+)
+
 // Before describes the rows in which a column of Spec.Read holds a time before the limit, or no time that can be read.
 func Before(place int, limit time.Time, zone *time.Location) Filter {
 	return func(t *Table, args *arguments) string {
@@ -59,7 +66,8 @@ func Before(place int, limit time.Time, zone *time.Location) Filter {
 			// A local time runs backwards when the clocks change. A date is compared without the bound's time.
 			bound = args.add(database.TextValue(limit.Add(3 * time.Hour).In(zone).Format(time.DateTime)))
 		case catalog.Integer:
-			bound = args.addInteger(limit.UnixMilli() + 1)
+			bound = args.addInteger(max(limit.UnixMilli()+1, FirstMillis))
+			return fmt.Sprintf("(%[1]s <= %[2]s or %[1]s > %[3]s or %[1]s is null)", column, bound, args.addInteger(LastMillis))
 		default:
 			return "1 = 1"
 		}
@@ -236,15 +244,21 @@ func (t *Table) Having(ctx context.Context, place int, texts []string, visit fun
 	})
 }
 
-// Least returns the values of Spec.Read in the row that has the least in one of those columns, or nil if there is
-// none, or the column is not one that the database sorts by time.
+// Least returns the values of Spec.Read in the row that has the least time in one of those columns, or nil if there
+// is none, or the column is not one that the database sorts by time. It passes over values that may stand for no time.
 func (t *Table) Least(ctx context.Context, place int) (values database.Row, err error) {
 	column, class := t.readColumn(place)
-	if class != catalog.Instant && class != catalog.LocalTime && class != catalog.Integer {
+	var readable string
+	switch class {
+	case catalog.Instant, catalog.LocalTime:
+		readable = fmt.Sprintf("%[1]s >= '1901-01-02' and (%[1]s < '1969-12-30' or %[1]s >= '1970-01-03')", column)
+	case catalog.Integer:
+		readable = fmt.Sprintf("%s >= %d", column, int64(FirstMillis))
+	default:
 		return nil, nil
 	}
 	err = t.reading(ctx, func(ctx context.Context) error {
-		found, err := t.session.All(ctx, "select "+t.selected(0, t.read)+t.from(0)+" where "+column+" is not null order by "+column+" limit 1")
+		found, err := t.session.All(ctx, "select "+t.selected(0, t.read)+t.from(0)+" where "+readable+" order by "+column+" limit 1")
 		if len(found) > 0 {
 			values = found[0]
 		}

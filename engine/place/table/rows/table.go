@@ -39,6 +39,7 @@ type Table struct {
 	lastLoad     serverLoad
 	closed       bool
 	preview      *Preview
+	protections  []protection
 }
 
 // Open connects, and reads the catalogue.
@@ -220,10 +221,10 @@ func (l *layout) withoutIndexes() layout {
 }
 
 // Columns describes the columns of Spec.Read.
-func (t *Table) Columns() []catalog.Column {
-	columns := make([]catalog.Column, len(t.read))
-	for i, place := range t.read {
-		columns[i] = t.table().Columns[place]
+func (l *layout) Columns() []catalog.Column {
+	columns := make([]catalog.Column, len(l.read))
+	for i, place := range l.read {
+		columns[i] = l.table().Columns[place]
 	}
 	return columns
 }

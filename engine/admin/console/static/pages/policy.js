@@ -147,12 +147,16 @@ function channel(c, archive) {
         tenants.length > 0 && tenants.map(([name, period]) => h("div", {}, `${visible(name)}: kept ${kept(period)}`)),
       "Kept longer": c.referencedBy && `while a record of ${c.referencedBy.join(" or ")} refers to it`,
       Afterwards: archive ? `an archive keeps a copy ${kept(archive.keep)}` : "no copy is kept",
-      "In all": archive && `a copy exists ${kept(c.lifetime)}`,
+      "In all":
+        archive &&
+        `a copy exists ${kept(c.lifetime)}` +
+          (c.rule.field && c.lifetime !== "forever" ? ` after the time in its field ${c.rule.field}` : ""),
       Table: c.table && `${c.table.table} in ${c.table.connection}`,
       "Not in force": c.table?.waiting && "the rule waits for consent, so nothing is deleted",
       "Stored now": c.table?.error
         ? ["unknown. ", prose(c.table.error)]
         : count(total(c.counts), c.table ? "row" : "message"),
+      "Past their period, kept by other rows": c.table?.referenced ? count(c.table.referenced, "row") : null,
       "Kept, with no readable time": c.table?.unreadable ? count(c.table.unreadable, "row") : null,
       "In archives": c.archived ? count(c.archived, "message") : null,
       Oldest: time(c.oldest),

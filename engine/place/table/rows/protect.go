@@ -1,0 +1,84 @@
+package rows
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+
+	"ebb/engine/connection/database"
+	"ebb/engine/place/table/catalog"
+)
+
+// protection is a foreign key by which a deletion would change the rows of a table that can be held, or their children.
+type protection struct {
+	link
+	other *layout
+	// held is given the values of the other table's Spec.Read.
+	held func(database.Row) (bool, error)
+}
+
+// Changes returns the tables in which a deletion sets a foreign key to NULL or to its default.
+func (t *Table) Changes() (names []string) {
+	for _, k := range t.changed {
+		names = append(names, k.from.String())
+	}
+	return names
+}
+
+// Protect makes a Family Kept if its deletion would change a held row of a table, or a child of one. judge is given
+// the columns of that table's Spec.Read, and returns what says from their values whether a row is held.
+func (t *Table) Protect(ctx context.Context, spec Spec, judge func([]catalog.Column) func(database.Row) (bool, error)) error {
+	return t.reading(ctx, func(ctx context.Context) error {
+		other, err := readLayout(ctx, t.session.Querier, spec)
+		if err != nil {
+			return err
+		}
+		for _, k := range t.changed {
+			if other.isMember(k.from) {
+				t.protections = append(t.protections, protection{link: k, other: other, held: judge(other.Columns())})
+			}
+		}
+		return nil
+	})
+}
+
+// markProtected calls mark with each of the keys that a held row points at. With lock, no row that points at one of
+// them can become held before the transaction ends.
+func (t *Table) markProtected(ctx context.Context, p protection, keys []database.Row, lock bool, mark func(database.Row) bool) error {
+	// The other table has aliases of its own, since it may be this one.
+	as := func(member int) string { return "k" + strconv.Itoa(member) }
+	column := func(member, place int) string {
+		return as(member) + "." + t.dialect.Quote(p.other.members[member].Columns[place].Name)
+	}
+	member := slices.IndexFunc(p.other.members, func(m member) bool { return m.Name == p.from })
+	from := t.from(p.parent) + " join " + t.quoted(p.from) + " " + as(member) + " on " + t.on(p.link, as(member))
+	for ; member > 0; member = p.other.members[member].parent {
+		m := p.other.members[member]
+		from += " join " + t.quoted(p.other.members[m.parent].Name) + " " + as(m.parent) + " on 1 = 1"
+		for i, name := range m.columns {
+			from += " and " + column(m.parent, m.to[i]) + " = " + as(member) + "." + t.dialect.Quote(name)
+		}
+	}
+	query := "select " + t.selected(0, t.key)
+	other := &Table{layout: p.other, dialect: t.dialect}
+	for _, place := range other.read {
+		query += ", " + other.exactly([]string{column(0, place)}, 0, []int{place})
+	}
+	where, args := t.whereKeys(keys)
+	query += from + where
+	if lock {
+		query += t.locking("")
+	}
+	var failure error
+	visit := func(row database.Row) bool {
+		held, err := p.held(row[len(t.key):])
+		failure = cmp.Or(failure, err)
+		if held {
+			mark(row[:len(t.key)])
+		}
+		return true
+	}
+	_, err := t.session.Read(ctx, database.Limit{Skip: visit}, query, args...)
+	return cmp.Or(err, failure)
+}
