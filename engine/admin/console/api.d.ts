@@ -928,6 +928,7 @@ declare namespace Api {
   interface TablePolicy {
     connection: string;
     error?: string;
+    referenced: number;
     table: string;
     unreadable: number;
     waiting: boolean;
