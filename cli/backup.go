@@ -9,6 +9,7 @@ import (
 	"ebb/engine"
 	"ebb/engine/admin"
 	"ebb/engine/maintain"
+	"ebb/eventlog/audit"
 )
 
 func (a *app) backup() *cobra.Command {
@@ -106,6 +107,12 @@ func writeRestored(w io.Writer, r maintain.RestoreResult, erasures string) {
 	if len(r.MissingHolds) > 0 {
 		fmt.Fprintf(w, "Place again, from their cases: holds %s. \"ebb audit --action hold\" has their reasons.\n",
 			r.MissingHolds)
+	}
+	if len(r.OpenPurges) > 0 {
+		fmt.Fprintf(w, "Purges %s were not finished. \"ebb status\" says what each waits for.\n", audit.RangesOf(r.OpenPurges...))
+	}
+	for _, sentence := range r.Unrepeated {
+		fmt.Fprintln(w, sentence)
 	}
 	if r.SweepsWait != "" {
 		fmt.Fprintln(w, `Scheduled sweeps wait until you run "ebb retention".`)

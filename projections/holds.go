@@ -22,6 +22,8 @@ type Holds struct {
 	byTerm    map[retention.Term][]*hold
 	byTenant  map[keys.Tag][]*hold
 	byChannel map[string][]*hold
+	// missing has the holds that a restore knows only by the tags of their values.
+	missing map[uint64]event.TaggedSelector
 }
 
 type hold struct {
@@ -42,6 +44,7 @@ func (s *Store) Holds() (*Holds, error) {
 	h := &Holds{
 		store: s, all: make(map[uint64]*hold, len(s.state.Holds)), byMessage: map[uint64][]*hold{},
 		byTerm: map[retention.Term][]*hold{}, byTenant: map[keys.Tag][]*hold{}, byChannel: map[string][]*hold{},
+		missing: maps.Clone(s.state.MissingHolds),
 	}
 	zones := everyZone(&s.state)
 	for id, held := range s.state.Holds {
@@ -101,16 +104,21 @@ func (h *Holds) Selectors() iter.Seq2[uint64, retention.Selector] {
 }
 
 // None reports whether no hold is in force. A record may still carry its own.
-func (h *Holds) None() bool { return len(h.all) == 0 }
+func (h *Holds) None() bool { return len(h.all)+len(h.missing) == 0 }
 
-// SelectByValue reports whether some hold is filed under a field's value.
-func (h *Holds) SelectByValue() bool { return len(h.byTerm) > 0 }
+// SelectByValue reports whether some hold may select by a field's value.
+func (h *Holds) SelectByValue() bool { return len(h.byTerm)+len(h.missing) > 0 }
+
+// Missing returns the ids of the holds that a restore knows only by tags, in order. Selectors leaves them out.
+func (h *Holds) Missing() []uint64 { return slices.Sorted(maps.Keys(h.missing)) }
 
 // Subject is what a selector is held against: a row, a line of an archive, or a folder of loose files.
 type Subject struct {
 	ID      uint64
 	Channel string
 	Tenant  keys.Tag
+	// TenantNames has the names of its tenant and of its ancestors' tenants.
+	TenantNames []string
 	// Ancestors are the messages that it was made from. Links has at least the tags of their tenants.
 	Ancestors []event.Ancestor
 	Links     []keys.Tag
@@ -118,6 +126,11 @@ type Subject struct {
 	Fields func() (event.Fields, error)
 	// Untyped is set if the fields were read by earlier definitions, whose types are not known.
 	Untyped bool
+}
+
+// TenantSubject returns the subject of what belongs to a tenant and has no fields, such as a folder of loose files.
+func (s *Store) TenantSubject(tenant string) Subject {
+	return Subject{Tenant: s.TenantTag(tenant), TenantNames: []string{tenant}}
 }
 
 // Matching returns the ids of the holds that cover a subject, in order.
@@ -162,6 +175,14 @@ func (h *Holds) Matching(s Subject) (ids []uint64, err error) {
 		}
 		if covers {
 			ids = append(ids, c.id)
+		}
+	}
+	if len(h.missing) > 0 {
+		tags := h.store.AuditTags(NewValues(fields, s.TenantNames...))
+		for id, tagged := range h.missing {
+			if MatchesTags(tagged, s, tags) {
+				ids = append(ids, id)
+			}
 		}
 	}
 	slices.Sort(ids)
@@ -211,12 +232,21 @@ func (h *Holds) own(r *Row) ([]uint64, error) {
 		}
 		return h.store.LastingFields(r.Channel, secret), err
 	}
-	ids, err := h.Matching(Subject{
+	subject := Subject{
 		ID: r.ID, Channel: r.Channel, Tenant: r.Tenant, Ancestors: r.Ancestors, Links: r.Links,
 		Untyped: r.Dropped != 0, Fields: readFields,
-	})
+	}
+	if len(h.missing) > 0 { // only those need the names, which cost a decryption
+		secret, err := h.store.Secret(r)
+		if UnlessGone(err) != nil {
+			return nil, err
+		}
+		subject.TenantNames = append(secret.Tenants, secret.Tenant)
+	}
+	ids, err := h.Matching(subject)
 	for _, id := range r.Pins {
-		if h.all[id] != nil && !slices.Contains(ids, id) {
+		_, missing := h.missing[id]
+		if (missing || h.all[id] != nil) && !slices.Contains(ids, id) {
 			ids = append(ids, id)
 		}
 	}

@@ -76,6 +76,10 @@ func (a *applier) applyState(e event.Event) {
 		state.Purges[e.Selector.Slot] = *e
 		state.NextSlot = max(state.NextSlot, e.Selector.Slot+1)
 	case *event.PurgeEnded:
+		if e.Lost != 0 {
+			delete(state.LostPurges, e.Lost)
+			break
+		}
 		delete(state.Purges, e.Slot)
 		a.queueErasure(e.Slot, true)
 	case *event.RowsNumbered:
@@ -139,6 +143,10 @@ func (a *applier) applyState(e event.Event) {
 	case *event.TenantReopened:
 		delete(state.Closed, e.Tag)
 	case *event.SweepsSuspended:
+		if e.Remaining == 0 {
+			state.MissingHolds = map[uint64]event.TaggedSelector{}
+			a.holds = nil
+		}
 		state.Suspension = *e
 	case *event.Checkpoint:
 		*state = cloneState(e)

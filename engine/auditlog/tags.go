@@ -119,7 +119,7 @@ func TagChoicesOf(entry audit.Entry) []string {
 	return entry.Detail.Tags()
 }
 
-// KeyRecords is the detail that has the RecordTag of each record whose hold field an entry is about.
+// KeyRecords is the detail that has the RecordTag of each record that was purged, or whose hold field an entry is about.
 const KeyRecords = "records"
 
 // RecordTag stands for one tenant's record, whatever its version.

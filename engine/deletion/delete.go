@@ -12,6 +12,7 @@ import (
 	"ebb/eventlog/audit"
 	"ebb/eventlog/crash"
 	"ebb/eventlog/event"
+	"ebb/eventlog/keys"
 	"ebb/projections"
 	"ebb/retention"
 )
@@ -60,6 +61,8 @@ type Batch struct {
 	Archive string
 	// Again is set for a deletion that a restore repeats: its archive and hooks had their turn.
 	Again bool
+	// NameRecords puts each record's tag in the audit entry, so that a restore can tell its older versions.
+	NameRecords bool
 
 	Copies *Copies
 	Table  TableRows
@@ -164,6 +167,11 @@ func (d *Deleter) commit(b Batch, take steps, result *Result) error {
 		ids[i] = row.ID
 	}
 	gone := audit.RangesOf(ids...)
+	if b.NameRecords {
+		if b.Detail, err = d.withRecordTags(b.Detail, rows); err != nil {
+			return err
+		}
+	}
 	if err := d.record(b, take, audit.RetentionDelete, gone, d.deletionEvent(b, rows, ids)); err != nil {
 		return err
 	}
@@ -171,6 +179,26 @@ func (d *Deleter) commit(b Batch, take steps, result *Result) error {
 	result.Messages, result.IDs = len(rows), gone
 	d.announce(b, rows, result)
 	return nil
+}
+
+// withRecordTags returns a detail that also names the records of which some rows are the current versions.
+func (d *Deleter) withRecordTags(detail audit.Detail, rows []*projections.Row) (audit.Detail, error) {
+	var tags []string
+	for _, row := range rows {
+		if row.Key == (keys.Tag{}) || row.Superseded != 0 || row.Unreadable {
+			continue
+		}
+		secret, err := d.Store.Secret(row)
+		if err != nil {
+			return nil, err
+		}
+		tags = append(tags, d.Auditor.RecordTag(row.Channel, secret))
+	}
+	if len(tags) > 0 {
+		detail = maps.Clone(detail)
+		detail[auditlog.KeyRecords] = audit.List(tags...)
+	}
+	return detail, nil
 }
 
 func (d *Deleter) deletionEvent(b Batch, rows []*projections.Row, ids []uint64) event.Event {

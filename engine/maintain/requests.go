@@ -55,8 +55,12 @@ type RestoreResult struct {
 	Paused   []string  `json:"paused"` // channels that had pending deliveries
 	// KnownUntil is the time of the last audit entry that was followed. Without erasures there is none.
 	KnownUntil time.Time `json:"knownUntil,omitzero"`
-	// MissingHolds were placed after the backup, on values that no restored message has.
+	// MissingHolds were placed after the backup, on values that no restored or archived message has.
 	MissingHolds audit.Ranges `json:"missingHolds,omitempty"`
+	// OpenPurges has the audit entry of each purge that began after the backup and had not ended.
+	OpenPurges []uint64 `json:"openPurges,omitempty"`
+	// Unrepeated says which purges the restore could not repeat, and what to do.
+	Unrepeated []string `json:"unrepeated,omitempty"`
 	// SweepsWait is the code of the alarm under which scheduled sweeps wait, if they do.
 	SweepsWait string `json:"sweepsWait,omitempty"`
 	// SetAside is where forwarded audit files went that the restored log does not continue.

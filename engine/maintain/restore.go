@@ -1,6 +1,7 @@
 package maintain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -17,6 +18,7 @@ import (
 	"ebb/engine/hooks"
 	"ebb/engine/place/inventory"
 	"ebb/engine/project"
+	"ebb/engine/purge"
 	"ebb/eventlog"
 	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
@@ -36,7 +38,7 @@ func (o Offline) Restore(ctx context.Context, backup, erasures io.Reader) (resul
 	if err != nil {
 		return result, err
 	}
-	later := &historyAfterBackup{}
+	later := newHistory()
 	if erasures != nil {
 		if later, err = readHistory(ctx, r, erasures, longest(forwarded)); err != nil {
 			return result, err
@@ -125,9 +127,16 @@ func (m *Maintainer) settleRestored(
 		}
 	}
 	state.Restores = append(state.Restores, later.unknown...)
-	if lost := later.receipts; len(lost.IDs) > 0 {
+	lost := later.receipts
+	result.OpenPurges, lost.CutShort = later.open.addTo(&state)
+	result.Unrepeated = purge.Unrepeated(lost)
+	if len(lost.IDs)+len(lost.CutShort) > 0 {
 		lost.From = header.Created.UnixMilli()
+		lost.To = cmp.Or(lost.To, later.last.At.UnixMilli())
 		state.Restores = append(state.Restores, lost)
+	}
+	for id := range result.MissingHolds.All() {
+		state.MissingHolds[id] = auditlog.SelectorOf(later.holds[id])
 	}
 	state.NextID = max(state.NextID, later.highestID+1, firstID)
 	state.NextHold = max(state.NextHold, later.highestHold+1, firstID)
@@ -137,7 +146,7 @@ func (m *Maintainer) settleRestored(
 		"nextId": audit.Int(state.NextID), "paused": audit.List(result.Paused...),
 	})
 	switch {
-	case later.last.ID == 0:
+	case later.last.ID == 0 || len(result.Unrepeated) > 0:
 		result.SweepsWait = alarm.ErasuresUnknown
 	case len(result.MissingHolds) > 0:
 		result.SweepsWait = alarm.HoldsMissing

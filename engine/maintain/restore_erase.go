@@ -1,11 +1,10 @@
 package maintain
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
-	"strings"
 
 	"ebb/engine/access"
 	"ebb/engine/auditlog"
@@ -36,17 +35,14 @@ func (m *Maintainer) eraseAgain(ctx context.Context, later *historyAfterBackup) 
 	if err := m.Store.Flushed(); err != nil {
 		return 0, err
 	}
-	// Filed by one tag, so that testing a row costs the same however many there are.
-	byTag := map[string][]selection{}
-	for _, s := range later.selections {
-		for tag := range strings.SplitSeq(cmp.Or(s.tags...), "|") {
-			byTag[tag] = append(byTag[tag], s)
-		}
+	picker, err := m.newPicker(later)
+	if err != nil {
+		return 0, err
 	}
 	var held audit.Ranges
 	all := m.Store.Rows(projections.Filter{Hidden: true, OldestFirst: true})
 	err = projections.InBatches(ctx, all, func(rows []*projections.Row) error {
-		removals, err := m.plannedAgain(rows, later, byTag)
+		removals, err := plannedAgain(rows, later, picker)
 		for _, r := range removals {
 			result, err := m.removeAgain(ctx, *r)
 			if err != nil {
@@ -62,6 +58,8 @@ func (m *Maintainer) eraseAgain(ctx context.Context, later *historyAfterBackup) 
 	if err != nil {
 		return erased, err
 	}
+	later.receipts.Unsure = slices.Sorted(maps.Keys(picker.unsure))
+	later.receipts.Returned = picker.returned.String()
 	// Those that were purged but are not in the backup must not come back from an archive either.
 	held = audit.Merge(held)
 	var barred []uint64
@@ -74,9 +72,7 @@ func (m *Maintainer) eraseAgain(ctx context.Context, later *historyAfterBackup) 
 }
 
 // plannedAgain sorts the rows that must go by channel and reason.
-func (m *Maintainer) plannedAgain(
-	rows []*projections.Row, later *historyAfterBackup, byTag map[string][]selection,
-) (removals []*deletion.Batch, err error) {
+func plannedAgain(rows []*projections.Row, later *historyAfterBackup, picker *picker) (removals []*deletion.Batch, err error) {
 	for _, row := range rows {
 		reason, contentOnly := deletion.Reason(""), false
 		switch {
@@ -87,9 +83,9 @@ func (m *Maintainer) plannedAgain(
 		// A purge did not name what had gone before it. Only those are matched:
 		// any other that matches, the purge left, as held or pending.
 		case later.expired.Contains(row.ID):
-			reason, err = m.selected(row, byTag)
+			reason, err = picker.pick(row)
 		case later.dropped.Contains(row.ID) && row.Dropped == 0:
-			reason, err = m.selected(row, byTag)
+			reason, err = picker.pick(row)
 			contentOnly = true
 		}
 		if err != nil {
@@ -107,37 +103,6 @@ func (m *Maintainer) plannedAgain(
 		removals[i].Rows = append(removals[i].Rows, row)
 	}
 	return removals, nil
-}
-
-// selected returns the reason of a selection that takes in a row, or "".
-func (m *Maintainer) selected(row *projections.Row, byTag map[string][]selection) (deletion.Reason, error) {
-	tenant, terms, err := m.valuesOf(row)
-	if err != nil {
-		return "", err
-	}
-	tags := m.Auditor.Tags(tenant, terms)
-	// An entry names values only by their tags, so here tags stand for values.
-	subject := retention.PlainSubject(row.ID, row.Channel, "", func(string) []string { return tags })
-	subject.Ancestors = projections.AncestorsOf(row.Ancestors)
-	choices := func(_ string, t retention.Term) []string { return strings.Split(t.Value, "|") }
-	for _, tag := range append(tags, "") {
-		for _, s := range byTag[tag] {
-			picked, err := s.selector().Matches(subject, choices)
-			if err != nil || picked && row.ID < s.before {
-				return s.reason, err
-			}
-		}
-	}
-	return "", nil
-}
-
-// selector returns the selection with a term for each of its tags.
-func (s selection) selector() retention.Selector {
-	selector := retention.Selector{Message: s.message, Channel: s.channel}
-	for _, tag := range s.tags {
-		selector.Where = append(selector.Where, retention.Term{Value: tag})
-	}
-	return selector
 }
 
 func (m *Maintainer) removeAgain(ctx context.Context, r deletion.Batch) (deletion.Result, error) {

@@ -8,6 +8,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"io"
+	"maps"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -17,6 +18,7 @@ import (
 	"ebb/engine/deletion"
 	"ebb/engine/fault"
 	"ebb/engine/forward"
+	"ebb/engine/purge"
 	"ebb/eventlog"
 	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
@@ -30,6 +32,13 @@ const adoptBytes = 2 << 20
 type historyAfterBackup struct {
 	// The messages that were purged, deleted on request, deleted by a clock, and emptied.
 	purged, requested, expired, dropped audit.Ranges
+	// unarchived is those of expired and dropped that went to no archive, where a later purge would have found them.
+	unarchived audit.Ranges
+	// lastUnarchived has, by channel, the highest id of which no copy was left.
+	lastUnarchived map[string]uint64
+	// purgedRecords has the tag of each record that was purged, with an id that none of its purged versions is above.
+	purgedRecords map[string]uint64
+	open          openPurges
 	// selections are the purges and deletions that named more than ids.
 	selections []selection
 	// holds has the entry of each hold that was placed and still stands.
@@ -49,12 +58,24 @@ type historyAfterBackup struct {
 	highestID, highestHold uint64
 }
 
+func newHistory() *historyAfterBackup {
+	return &historyAfterBackup{
+		holds: map[uint64]audit.Entry{}, heldRecords: map[string]bool{}, lastUnarchived: map[string]uint64{},
+		purgedRecords: map[string]uint64{}, open: newOpenPurges(),
+	}
+}
+
 // selection is the selector of a purge or a deletion, as its entry has it.
 type selection struct {
-	reason          deletion.Reason
-	channel         string
-	message, before uint64
-	tags            []string
+	event.TaggedSelector
+	reason deletion.Reason
+	before uint64
+
+	// entry is the id of a purge's own. It searched some channels by some fields, which earlier releases did not record.
+	entry            uint64
+	channels, fields []string
+	// lastUnarchived is that of the history, as it was at the purge.
+	lastUnarchived map[string]uint64
 }
 
 // historyReader adds the entries that are newer than a backup to the restored
@@ -80,8 +101,7 @@ func readHistory(
 	ctx context.Context, r *eventlog.Restoration, export io.Reader, forwarded forwardedFile,
 ) (*historyAfterBackup, error) {
 	h := &historyReader{
-		historyAfterBackup: &historyAfterBackup{holds: map[uint64]audit.Entry{}, heldRecords: map[string]bool{}},
-		restoration:        r, head: r.Audit,
+		historyAfterBackup: newHistory(), restoration: r, head: r.Audit,
 		verifier: audit.NewVerifier(r.Root.Signing.Public().(ed25519.PublicKey),
 			audit.VerifyOptions{AllowRepeats: true, MayStartAt: r.Audit.ID + 1}),
 	}
@@ -101,7 +121,7 @@ func readHistory(
 			return nil, err
 		}
 	}
-	for _, ids := range []*audit.Ranges{&h.purged, &h.requested, &h.expired, &h.dropped} {
+	for _, ids := range []*audit.Ranges{&h.purged, &h.requested, &h.expired, &h.dropped, &h.unarchived} {
 		*ids = audit.Merge(*ids)
 	}
 	return h.historyAfterBackup, h.adopt()
@@ -171,17 +191,23 @@ func (h *historyReader) check() error {
 // note takes in an entry that is not yet verified, so it does nothing whose cost the entry could choose.
 func (s *historyAfterBackup) note(e audit.Entry) {
 	s.inventory.note(e)
+	s.open.note(e)
 	ids, _ := e.Detail.IDs() // one that does not parse does not verify
 	before := uint64(e.Detail["before"].Int())
 	hold := uint64(e.Detail["hold"].Int())
 	switch reason := deletion.Reason(e.Detail["reason"].Text()); {
 	case e.Action == audit.Purge && before > 0:
-		s.selections = append(s.selections, selection{deletion.ByPurge, e.Channel, e.Message, before, auditlog.TagChoicesOf(e)})
+		s.selections = append(s.selections, selection{
+			TaggedSelector: auditlog.SelectorOf(e), reason: deletion.ByPurge, before: before, entry: e.ID,
+			channels: e.Detail[purge.KeyChannels].List(), fields: e.Detail[purge.KeyFields].List(),
+			lastUnarchived: maps.Clone(s.lastUnarchived),
+		})
 		s.highestID = max(s.highestID, before-1)
 		s.noteReceipt(e)
 	case e.Outcome != audit.OK:
 	case e.Action == audit.Delete && len(e.Detail.Tags()) > 0:
-		s.selections = append(s.selections, selection{deletion.ByRequest, e.Channel, 0, ^uint64(0), e.Detail.Tags()})
+		key := event.TaggedSelector{Channel: e.Channel, Tags: e.Detail.Tags()}
+		s.selections = append(s.selections, selection{TaggedSelector: key, reason: deletion.ByRequest, before: ^uint64(0)})
 	case e.Action == audit.Restore || e.Action == audit.Salvage:
 		s.highestID = max(s.highestID, uint64(max(e.Detail["nextId"].Int(), 1))-1)
 		backedUp, err := time.Parse(time.RFC3339, e.Detail["created"].Text())
@@ -206,24 +232,50 @@ func (s *historyAfterBackup) note(e audit.Entry) {
 		s.tenants = append(s.tenants, &event.TenantReopened{Tag: cmp.Or(e.Detail.Tags()...)})
 	case e.Action == audit.ContentDrop:
 		s.dropped = append(s.dropped, ids...)
+		s.noteUnarchived(e, ids)
 	case e.Action == audit.ArchiveDelete && reason == deletion.ByPurge:
 		s.purged = append(s.purged, ids...)
+	case e.Action == audit.ArchiveDelete:
+		s.noteUnarchived(e, ids)
 	case e.Action != audit.RetentionDelete:
 	case e.Detail["step"].Text() == string(retention.DropContent):
 		s.dropped = append(s.dropped, ids...)
+		s.noteUnarchived(e, ids)
 	case reason == deletion.ByPurge:
 		s.purged = append(s.purged, ids...)
+		for _, tag := range e.Detail[auditlog.KeyRecords].List() {
+			s.purgedRecords[tag] = max(s.purgedRecords[tag], lastOf(ids))
+		}
 	case reason == deletion.ByRequest:
 		s.requested = append(s.requested, ids...)
 	default:
 		s.expired = append(s.expired, ids...)
+		s.noteUnarchived(e, ids)
 	}
 }
 
-func (s *historyAfterBackup) noteReceipt(purge audit.Entry) {
-	s.receipts.To = purge.At.UnixMilli()
-	s.receipts.IDs = append(s.receipts.IDs, purge.ID)
-	if !purge.Detail["complete"].Bool() {
-		s.receipts.Incomplete = append(s.receipts.Incomplete, purge.ID)
+func (s *historyAfterBackup) noteUnarchived(deleted audit.Entry, ids audit.Ranges) {
+	if deleted.Detail["archive"].Text() == "" {
+		s.unarchived = append(s.unarchived, ids...)
+		s.lastUnarchived[deleted.Channel] = max(s.lastUnarchived[deleted.Channel], lastOf(ids))
+	}
+}
+
+func lastOf(ids audit.Ranges) uint64 {
+	if len(ids) == 0 {
+		return 0
+	}
+	return ids[len(ids)-1].Last
+}
+
+func (s *historyAfterBackup) noteReceipt(e audit.Entry) {
+	complete, issued := e.Detail["complete"]
+	if !issued {
+		return
+	}
+	s.receipts.IDs = append(s.receipts.IDs, e.ID)
+	s.receipts.To = e.At.UnixMilli()
+	if !complete.Bool() {
+		s.receipts.Incomplete = append(s.receipts.Incomplete, e.ID)
 	}
 }

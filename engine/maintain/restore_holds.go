@@ -1,15 +1,14 @@
 package maintain
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"ebb/engine/access"
 	"ebb/engine/auditlog"
 	"ebb/engine/deletion"
+	"ebb/engine/place"
 	"ebb/eventlog"
 	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
@@ -18,16 +17,16 @@ import (
 )
 
 // holdAgain places the holds that were placed after the backup and still stand, and returns those that it cannot.
-// An entry has only the tags of a selector's values, so each value has to be found in some restored message.
+// An entry has only the tags of a selector's values, so each value has to be found in some restored or archived message.
 func (m *Maintainer) holdAgain(ctx context.Context, later *historyAfterBackup) (missing audit.Ranges, err error) {
-	values, err := m.valuesOfTags(ctx, later.holds)
+	values, err := m.valuesOfHolds(ctx, later.holds)
 	if err != nil {
 		return nil, err
 	}
 	for _, id := range slices.Sorted(maps.Keys(later.holds)) {
 		placed := later.holds[id]
-		selector, whole := selectorOf(placed, values)
-		if !whole {
+		selector, whole := values.Selector(auditlog.SelectorOf(placed))
+		if !whole || slices.ContainsFunc(selector.Where, func(t event.Term) bool { return !m.isDefined(t) }) {
 			missing.Add(id)
 			continue
 		}
@@ -47,71 +46,29 @@ func (m *Maintainer) holdAgain(ctx context.Context, later *historyAfterBackup) (
 	return missing, m.Store.Applied()
 }
 
-// selectorOf reads a hold's entry back into its selector, if each tag's value is known. A term with no field is the tenant.
-func selectorOf(placed audit.Entry, values map[string]event.Term) (s event.Selector, whole bool) {
-	s = event.Selector{Message: placed.Message, Channel: placed.Channel}
-	for _, choice := range auditlog.TagChoicesOf(placed) {
-		// A value that channels store in several forms cannot be typed again from one of them.
-		term, found := values[choice]
-		switch {
-		case !found:
-			return s, false
-		case term.Field == "":
-			s.Tenant = term.Value
-		default:
-			s.Where = append(s.Where, term)
-		}
-	}
-	return s, true
-}
-
-// valuesOfTags looks through the messages for the values that some entries name by their tags.
-func (m *Maintainer) valuesOfTags(ctx context.Context, entries map[uint64]audit.Entry) (map[string]event.Term, error) {
-	wanted, values := map[string]bool{}, map[string]event.Term{}
+// valuesOfHolds looks through the stored and the archived messages for the values that the holds' entries name by tags.
+func (m *Maintainer) valuesOfHolds(ctx context.Context, entries map[uint64]audit.Entry) (*auditlog.ValueSearch, error) {
+	var selectors []event.TaggedSelector
 	for _, entry := range entries {
-		for _, choice := range auditlog.TagChoicesOf(entry) {
-			if !strings.Contains(choice, "|") {
-				wanted[choice] = true
-			}
-		}
+		selectors = append(selectors, auditlog.SelectorOf(entry))
 	}
-	if err := m.Store.Flushed(); err != nil {
-		return nil, err
+	search := auditlog.NewValueSearch(m.Store, selectors...)
+	if err := search.SeeStored(ctx); err != nil || search.Done() {
+		return search, err
 	}
-	for row, err := range m.Store.Rows(projections.Filter{Hidden: true}) {
-		if err = cmp.Or(err, ctx.Err()); err != nil || len(values) == len(wanted) {
-			return values, err
-		}
-		tenant, terms, err := m.valuesOf(row)
-		if err != nil {
-			return nil, err
-		}
-		tags := m.Auditor.Tags(tenant, terms)
-		if tenant != "" {
-			terms = slices.Insert(terms, 0, event.Term{Value: tenant})
-		}
-		for i, tag := range tags {
-			if wanted[tag] {
-				values[tag] = terms[i]
-			}
-		}
-	}
-	return values, nil
+	archives := &place.Archives{Store: m.Store, Settings: m.Settings}
+	archives.SearchValues(ctx, place.ListArchives(ctx, m.Settings.Current(), nil), search)
+	return search, ctx.Err()
 }
 
-// valuesOf returns all that a selector could ask of a row.
-func (m *Maintainer) valuesOf(row *projections.Row) (tenant string, terms []event.Term, err error) {
-	secret, err := m.Store.Secret(row)
-	if err != nil {
-		return "", nil, err
-	}
-	fields, err := m.Store.Fields(row)
-	for _, f := range slices.Concat(m.Store.LastingFields(row.Channel, secret).Values, fields.Values) {
-		for _, value := range f.Values {
-			terms = append(terms, event.Term{Field: f.Name, Value: value})
+// isDefined reports whether some restored channel has a term's field. An archive may have one that has been renamed.
+func (m *Maintainer) isDefined(t event.Term) bool {
+	for _, d := range m.Store.State().Defined {
+		if slices.Contains(d.Fields, t.Field) {
+			return true
 		}
 	}
-	return secret.Tenant, terms, err
+	return false
 }
 
 // holdRecordsAgain sets the hold of each record whose hold field a write set after the backup. It ends as any

@@ -28,9 +28,12 @@ type archivedCopy struct {
 	// today is how it reads by today's definitions, and then how it was archived.
 	today, then copyReading
 	match       copyMatch
-	// ancestors are the messages that it was made from, and links the tags of their tenants.
+	// ancestors are the messages that it was made from, tenants their tenants, and links the tags of those.
 	ancestors []event.Ancestor
 	links     []keys.Tag
+	tenants   []string
+	// dropped is set if the line was archived after the message's content had gone.
+	dropped bool
 	// matcher and rowKey are set if the line is a table's row, and inTable is what holds the row that has that key now.
 	matcher RowMatcher
 	rowKey  string
@@ -130,7 +133,7 @@ func rowReading(fields map[string][]string, tenant string) (r project.Reading) {
 func (a *Archives) newCopy(row *archive.Row, today, then project.Reading) *archivedCopy {
 	c := &archivedCopy{
 		id: row.ID, channel: row.Channel, today: newCopyReading(today), then: newCopyReading(then),
-		ancestors: row.Ancestors,
+		ancestors: row.Ancestors, tenants: row.Tenants, dropped: !row.ContentDropped.IsZero(),
 	}
 	for _, tenant := range row.Tenants {
 		c.links = append(c.links, a.Store.TenantTag(tenant))
@@ -171,8 +174,8 @@ func (c *archivedCopy) holding(store *projections.Store, holds *projections.Hold
 		}
 		ids, err := holds.Matching(projections.Subject{
 			ID: c.id, Channel: c.channel, Tenant: store.TenantTag(r.tenant), Ancestors: c.ancestors, Links: c.links,
-			Untyped: i > 0,
-			Fields:  func() (event.Fields, error) { return event.Unmarshal[event.Fields](r.fields) },
+			TenantNames: append([]string{r.tenant}, c.tenants...), Untyped: i > 0,
+			Fields: func() (event.Fields, error) { return event.Unmarshal[event.Fields](r.fields) },
 		})
 		if err != nil {
 			return holding, err

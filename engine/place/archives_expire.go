@@ -23,6 +23,8 @@ type archiveExpiry struct {
 	// held lasts for the pass, since a later copy of a message may have no fields to be held by.
 	held map[uint64]bool
 	read int64
+	// unread is set once an archive is missing or could not be read. Only it may show a later copy to be held.
+	unread bool
 }
 
 // Expire implements Place. It applies `archive.keep`. An archive that holds a held message keeps that message alone.
@@ -47,6 +49,7 @@ func (a *Archives) Expire(ctx context.Context, s *Sweep) error {
 func (x *archiveExpiry) expireAll(ctx context.Context, p *project.Settings, l Listing) error {
 	a, now := x.archives, x.report.At
 	err := l.Err
+	x.unread = len(l.Missing) > 0
 	for _, listed := range l.Missing {
 		if at, _ := archive.NamedAt(listed.File); p.Archive.Keep.Passed(at, now) {
 			err = errors.Join(err, fmt.Errorf("%s is due, and is missing", listed.File))
@@ -64,6 +67,7 @@ func (x *archiveExpiry) expireAll(ctx context.Context, p *project.Settings, l Li
 			file.listed.Channel = header.Channel
 			fileErr = a.Deleter.Maintain(func() error { return x.expire(ctx, file) })
 		}
+		x.unread = x.unread || fileErr != nil
 		err = errors.Join(err, ArchiveFault(file.auditName, WithoutPath(fileErr)))
 		if ctx.Err() != nil {
 			break
@@ -94,7 +98,8 @@ func (x *archiveExpiry) expire(ctx context.Context, file *archivedFile) error {
 		if holding.Any() {
 			x.held[id] = true
 		}
-		return !x.held[id], err
+		doubted := x.unread && copies[id].dropped && holds.SelectByValue()
+		return !x.held[id] && !doubted, err
 	}
 	batch := deletion.Batch{Caller: x.caller, Reason: deletion.ByRetention, Detail: audit.Detail{}}
 	gone, err := a.destroy(ctx, batch, file, slices.Collect(file.ids.All()), goes, x.report.DryRun)

@@ -44,13 +44,11 @@ func (a *Archives) Find(ctx context.Context, p *Purge) error {
 	if err != nil {
 		return err
 	}
+	p.archivesUnread = p.Missing != "" || slices.ContainsFunc(p.archives, func(file *archivedFile) bool { return file.err != nil })
 	if err := p.judgeCopies(); err != nil {
 		return err
 	}
 	p.reportUnsearchedArchives()
-	if err := p.keepDroppedInDoubt(); err != nil {
-		return err
-	}
 	if p.StaysOpen() {
 		if err := answers.keepRecords(p); err != nil {
 			return err
@@ -182,6 +180,8 @@ func (p *Purge) matchCopy(row *archive.Row, r project.Reading, picked bool) copy
 	switch {
 	case p.Began.Before != 0 && firstOf(row.ID, row.Ancestors) >= p.Began.Before && row.ID < event.FirstRowID:
 		return noMatch
+	case p.Began.RowsBefore != 0 && row.ID >= p.Began.RowsBefore:
+		return noMatch
 	case p.rowsFrom[row.Channel] != 0 && row.ID >= p.rowsFrom[row.Channel]:
 		return noMatch
 	case picked, p.Barred.Contains(row.ID):
@@ -277,6 +277,8 @@ func (p *Purge) judgeCopies() error {
 
 // checkCopies notes the holds on a message's archived copies. It reads no archive, so a new hold costs a purge nothing.
 func (p *Purge) checkCopies(v *verdict, holds *projections.Holds) error {
+	// Purging a message bars its id, and a later purge could then take a copy that a hold covers.
+	v.doubted = v.doubted || p.archivesUnread && holds.SelectByValue() && !v.hasFields()
 	for _, c := range v.copies {
 		holding, err := c.holding(p.store, holds)
 		if err != nil {
@@ -309,31 +311,6 @@ func (p *Purge) reportUnsearchedArchives() {
 		}
 		p.archiveGap(gap, channel+": "+gap.Cause)
 	}
-}
-
-// keepDroppedInDoubt keeps the rows whose fields may be only in an archive that was not read, while a hold selects by a field.
-// Purging such a row would bar its id, and a later purge could then take a copy that the hold covers.
-func (p *Purge) keepDroppedInDoubt() error {
-	if p.Missing == "" && !slices.ContainsFunc(p.archives, func(file *archivedFile) bool { return file.err != nil }) {
-		return nil
-	}
-	holds, err := p.store.CurrentHolds()
-	if err != nil || !holds.SelectByValue() {
-		return err
-	}
-	doubted := 0
-	for _, v := range p.verdicts {
-		if v.dropped && len(v.copies) == 0 && v.goes() {
-			v.doubted = true
-			doubted++
-		}
-	}
-	if doubted > 0 {
-		answer := p.Answer(KindStore, KindStore)
-		answer.Notes = append(answer.Notes,
-			fmt.Sprintf("%d kept: only an archive that was not read can say whether a hold covers them", doubted))
-	}
-	return nil
 }
 
 func (p *Purge) archiveGap(gap search.Unsearched, note string) {

@@ -193,6 +193,7 @@ func (m *Messages) removeBatch(ctx context.Context, p *Purge, channel string, id
 	rows = slices.DeleteFunc(rows, func(r *projections.Row) bool { return r == nil })
 	result, err := m.Deleter.Delete(ctx, deletion.Batch{
 		Caller: p.Caller, Reason: deletion.ByPurge, Channel: channel, Detail: p.BatchDetail(), Rows: rows, Judge: judge,
+		NameRecords: p.Query.Message != 0 || len(p.Query.Where) > 0,
 	})
 	for id := range result.IDs.All() {
 		p.verdicts[id].gone = true

@@ -1,6 +1,7 @@
 package place
 
 import (
+	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -45,6 +46,10 @@ type Purge struct {
 	tenants  map[keys.Tag]string
 	holds    map[uint64]bool
 	archives []*archivedFile
+	// archivesUnread is set if an archive that may hold a match is missing or cannot be read.
+	archivesUnread bool
+	// doubted counts the messages that are kept because of that.
+	doubted int
 	// strays has the archived copies that this purge does not pick, of messages that another purge barred.
 	strays map[uint64][]*archivedCopy
 	// rowsFrom has, for each table that has answered, the first id of a row that was archived afterwards.
@@ -131,6 +136,11 @@ type verdict struct {
 
 func (v *verdict) goes() bool { return !v.held && !v.pending && !v.doubted }
 
+// hasFields reports whether the purge has seen the message with its content, and so with all that a hold can select by.
+func (v *verdict) hasFields() bool {
+	return v.stored && !v.dropped || slices.ContainsFunc(v.copies, func(c *archivedCopy) bool { return !c.dropped })
+}
+
 func (p *Purge) keep(v *verdict, holding projections.Holding) {
 	v.held = v.held || holding.Any()
 	p.KeptBy(holding.IDs)
@@ -180,6 +190,7 @@ func (p *Purge) Count() {
 	for _, id := range slices.Sorted(maps.Keys(p.verdicts)) {
 		p.countMessage(id, p.verdicts[id])
 	}
+	p.noteKept()
 	for _, answer := range p.answers {
 		r.Places = append(r.Places, *answer)
 		r.Unsearched += answer.Unsearched
@@ -199,6 +210,22 @@ func (p *Purge) Count() {
 	}
 	r.Holds = slices.Sorted(maps.Keys(p.holds))
 	r.ArchivedRows = RowsAmong(p.DeletedIDs)
+}
+
+// noteKept explains what was kept for any cause other than a hold that `ebb hold list` shows.
+func (p *Purge) noteKept() {
+	note := func(format string, arg any) {
+		answer := p.Answer(KindStore, KindStore)
+		answer.Notes = append(answer.Notes, fmt.Sprintf(format, arg))
+	}
+	if p.doubted > 0 {
+		note("%d kept: only an archive that was not read can say whether a hold covers them", p.doubted)
+	}
+	for _, id := range slices.Sorted(maps.Keys(p.store.State().MissingHolds)) {
+		if p.holds[id] {
+			note("a restore knows hold %d only by its tags: if it still stands, place it again; then run `ebb retention`", id)
+		}
+	}
 }
 
 // RowsAmong counts the ids that are of tables' archived rows, and not of messages.
@@ -232,7 +259,9 @@ func (p *Purge) countMessage(id uint64, v *verdict) {
 		inArchives.Pending++
 	case v.doubted:
 		p.Failed++
+		p.doubted++
 		inStore.Failed++
+		inArchives.Failed++
 	case v.locked && (v.gone || !v.stored || p.Preview):
 		p.Failed++
 		inStore.Erased++

@@ -2,6 +2,7 @@
 package purge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -40,6 +41,9 @@ type Purger struct {
 	Compact func(context.Context) error
 	// EmptyCaches forgets the answers to lookups that are kept in memory.
 	EmptyCaches func()
+
+	// searchedForLost is the digest of the archives that reopenLost last read. It is used inside Exclusive.
+	searchedForLost string
 
 	// running has a way to stop each purge that is under way.
 	mu      sync.Mutex
@@ -155,11 +159,14 @@ func (p *purge) carryOut(ctx context.Context, closing bool) error {
 		}
 	}
 	defer func() { p.result.Closed = closing }()
+	p.Began.AfterEntry = p.purger.Store.AuditHead().ID
+	lost := p.takeOverLost()
 	err := p.purger.Log.Commit(func(tx eventlog.Tx) (err error) {
 		p.Began.Before = tx.NextID()
 		p.Began.At = p.purger.Now().UnixMilli()
 		p.Began.Selector, err = deletion.SealSelector(tx, p.Query.Selector)
 		tx.Add(new(p.Began))
+		tx.Add(lost...)
 		return err
 	})
 	if err != nil {
@@ -168,9 +175,7 @@ func (p *purge) carryOut(ctx context.Context, closing bool) error {
 	crash.At("purge.began")
 	if err := p.finish(ctx); err != nil {
 		// Who asked, and why, is on record even if the purge is never finished.
-		detail := p.BatchDetail()
-		detail["reason"] = audit.Text(p.Began.Reason)
-		return p.purger.Auditor.Refuse(p.Query.Entry(p.Caller, audit.Purge, detail), fault.Explain(err))
+		return p.purger.Auditor.Refuse(p.Query.Entry(p.Caller, audit.Purge, p.restoreDetail(true)), fault.Explain(err))
 	}
 	return nil
 }
@@ -188,7 +193,7 @@ func (p *purge) run(ctx context.Context) error {
 			return err
 		}
 		for _, step := range []func(place.Place, context.Context, *place.Purge) error{place.Place.Find, place.Place.Remove} {
-			for _, each := range p.purger.Places {
+			for _, each := range p.places() {
 				if err := step(each, ctx, p.Purge); err != nil {
 					return err
 				}
@@ -222,8 +227,11 @@ func (p *purge) finish(ctx context.Context) error {
 		}
 		return errors.Join(purger.Log.Append(new(p.Began)), purger.Store.Applied())
 	}
-	done := p.entry()
-	err := purger.Log.Commit(func(tx eventlog.Tx) error {
+	done, err := p.entry()
+	if err != nil {
+		return err
+	}
+	err = purger.Log.Commit(func(tx eventlog.Tx) error {
 		r.ReceiptID = tx.Audit(done)
 		p.addEnd(tx)
 		return p.addReceipt(tx, done)
@@ -269,18 +277,24 @@ func (p *purge) addEnd(tx eventlog.Tx) {
 	}
 }
 
-func (p *purge) entry() audit.Entry {
+func (p *purge) entry() (audit.Entry, error) {
 	r := &p.result
 	done := p.Query.Entry(p.Caller, audit.Purge, audit.Detail{
-		"reason": audit.Text(p.Began.Reason), "before": audit.Int(p.Began.Before), "includePending": audit.Bool(p.Began.IncludePending),
 		"deleted": audit.Int(r.Deleted), "held": audit.Int(r.Held), "pending": audit.Int(r.Pending), "failed": audit.Int(r.Failed),
 		"unsearched": audit.Int(r.Unsearched), "archivesRewritten": audit.Int(r.ArchivesRewritten), "files": audit.Int(r.Files),
 		"complete": audit.Bool(r.Complete),
 	})
-	maps.Copy(done.Detail, p.BatchDetail())
+	maps.Copy(done.Detail, p.restoreDetail(r.Unfinished))
+	if p.awaitsOnlyArchives() {
+		next, err := p.purger.Store.NextRowID()
+		if err != nil {
+			return done, err
+		}
+		done.Detail[KeyRowsBefore] = audit.Int(cmp.Or(p.Began.RowsBefore, next))
+	}
 	if r.Held > 0 && r.Deleted+r.Files == 0 {
 		done.Outcome = audit.Refused
 		done.Detail["code"] = audit.Text(fault.CodeHeld)
 	}
-	return done
+	return done, nil
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"ebb/engine/access"
@@ -92,23 +93,53 @@ func (purger *Purger) Receipts(context.Context, access.Caller, access.None) (res
 
 func (purger *Purger) lostReceipts() (all []LostReceipts) {
 	for _, restore := range purger.Store.State().Restores {
-		lost := LostReceipts{
+		all = append(all, LostReceipts{
 			From: projections.Time(restore.From), To: projections.Time(restore.To), IDs: restore.IDs,
-			Incomplete: restore.Incomplete,
-		}
-		during := fmt.Sprintf("from %s to %s", lost.From.Format(time.RFC3339), lost.To.Format(time.RFC3339))
-		if len(lost.IDs) == 0 {
-			lost.Message = "A restore lost every purge and receipt " + during + ". Run those purges again."
-		} else {
-			lost.Message = fmt.Sprintf("A restore lost the receipts %s: %s. It erased the data again, and the audit entries with those ids remain.",
-				during, audit.RangesOf(lost.IDs...))
-		}
-		if len(lost.Incomplete) > 0 {
-			lost.Message += fmt.Sprintf(" Run again the purges that were not complete: %s.", audit.RangesOf(lost.Incomplete...))
-		}
-		all = append(all, lost)
+			Incomplete: restore.Incomplete, Unsure: restore.Unsure, Message: explainLost(restore),
+		})
 	}
 	return all
+}
+
+// explainLost says what a restore made of the purges that came after its backup.
+func explainLost(lost event.LostReceipts) string {
+	from, to := projections.Time(lost.From), projections.Time(lost.To)
+	during := fmt.Sprintf("from %s to %s", from.Format(time.RFC3339), to.Format(time.RFC3339))
+	if len(lost.IDs)+len(lost.CutShort) == 0 {
+		return "A restore lost every purge and receipt " + during + ". Run those purges again."
+	}
+	var sentences []string
+	if len(lost.IDs) > 0 {
+		sentences = append(sentences, fmt.Sprintf("A restore lost the receipts %s: %s. The audit entries with those ids remain.",
+			during, audit.RangesOf(lost.IDs...)))
+	}
+	repeated := slices.DeleteFunc(slices.Clone(lost.IDs), func(id uint64) bool {
+		return slices.Contains(lost.Incomplete, id) || slices.Contains(lost.Unsure, id)
+	})
+	if len(repeated) > 0 {
+		sentences = append(sentences, fmt.Sprintf("It erased the data again for %s.", audit.RangesOf(repeated...)))
+	}
+	if len(lost.Incomplete) > 0 {
+		sentences = append(sentences, fmt.Sprintf(
+			"Run again the purges that were not complete, unless a later receipt goes on from them: %s.",
+			audit.RangesOf(lost.Incomplete...)))
+	}
+	return strings.Join(append(sentences, Unrepeated(lost)...), " ")
+}
+
+// Unrepeated says which purges a restore could not repeat, and what to do about each.
+func Unrepeated(lost event.LostReceipts) (sentences []string) {
+	if len(lost.Unsure) > 0 {
+		sentences = append(sentences, fmt.Sprintf(
+			"The restore cannot tell whether purges %s covered messages %s, which had expired and are back. "+
+				"Look at those messages, and purge by --message any that must go.", audit.RangesOf(lost.Unsure...), lost.Returned))
+	}
+	if len(lost.CutShort) > 0 {
+		sentences = append(sentences, fmt.Sprintf(
+			"The restore cannot go on with the purges that were cut short after audit entries %s. Run them again.",
+			audit.RangesOf(lost.CutShort...)))
+	}
+	return sentences
 }
 
 func (purger *Purger) noSuchReceipt(id uint64) error {

@@ -58,7 +58,8 @@ type LostReceipts struct {
 	From       time.Time `json:"from"`
 	To         time.Time `json:"to"`
 	IDs        []uint64  `json:"ids,omitempty" doc:"Each is also the id of the purge's audit entry. None are known if those entries were lost too."`
-	Incomplete []uint64  `json:"incomplete,omitempty" doc:"Those of purges that left something. Ebb does not go on with them."`
+	Incomplete []uint64  `json:"incomplete,omitempty" doc:"Those of purges that left something."`
+	Unsure     []uint64  `json:"unsure,omitempty" doc:"Those of purges that may have covered messages which are back."`
 	Message    string    `json:"message"`
 }
 

@@ -3,6 +3,7 @@ package purge
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -49,12 +50,13 @@ func (purger *Purger) Resume(ctx context.Context) error {
 		}
 		return l.Digest()
 	})
-	return purger.resumeEach(ctx, func(began event.PurgeBegan) bool { return began.Missing == "" || began.Missing != digest() })
+	changed := func(began event.PurgeBegan) bool { return began.Missing == "" || began.Missing != digest() }
+	return errors.Join(purger.reopenLost(ctx, false), purger.resumeEach(ctx, changed))
 }
 
 // Repeat is Resume that passes over none.
 func (purger *Purger) Repeat(ctx context.Context) error {
-	return purger.resumeEach(ctx, func(event.PurgeBegan) bool { return true })
+	return errors.Join(purger.reopenLost(ctx, true), purger.resumeEach(ctx, func(event.PurgeBegan) bool { return true }))
 }
 
 // resumeEach lets no purge that fails hold up the others.
@@ -122,11 +124,14 @@ func numbersOf(began event.PurgeBegan) []int64 {
 
 // eachEarlierBatch visits the audit entries of the deletions that the earlier purges made.
 func (p *purge) eachEarlierBatch(ctx context.Context, visit func(audit.Entry)) error {
-	var numbers []int64
+	afterEntry := map[int64]uint64{} // by the number of each purge
 	for _, began := range p.Earlier {
-		numbers = append(numbers, numbersOf(began)...)
+		for _, number := range began.TookOver {
+			afterEntry[number] = 0
+		}
+		afterEntry[place.PurgeNumber(began)] = began.AfterEntry
 	}
-	if len(numbers) == 0 {
+	if len(afterEntry) == 0 {
 		return nil
 	}
 	if err := p.purger.Store.FlushedAll(); err != nil {
@@ -142,7 +147,7 @@ func (p *purge) eachEarlierBatch(ctx context.Context, visit func(audit.Entry)) e
 				break
 			}
 			for _, batch := range entries {
-				if slices.Contains(numbers, batch.Detail[place.KeyPurge].Int()) {
+				if after, earlier := afterEntry[batch.Detail[place.KeyPurge].Int()]; earlier && batch.ID > after {
 					visit(batch)
 				}
 			}
@@ -154,6 +159,11 @@ func (p *purge) eachEarlierBatch(ctx context.Context, visit func(audit.Entry)) e
 
 // noteEarlierReceipts ties a receipt to those that left the purge open.
 func (p *purge) noteEarlierReceipts() {
+	if p.Began.Lost != 0 {
+		answer := p.Answer(place.KindStore, place.KindStore)
+		answer.Notes = append(answer.Notes,
+			fmt.Sprintf("this goes on from receipt %d, which a restore lost; only archives had yet to answer", p.Began.Lost))
+	}
 	for _, began := range p.Earlier {
 		if began.Receipt != 0 && !p.Preview {
 			answer := p.Answer(place.KindStore, place.KindStore)

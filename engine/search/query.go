@@ -135,6 +135,11 @@ func (q *Query) looksIn(channel string) bool {
 	return q.Filter.Channels == nil || slices.Contains(q.Filter.Channels, channel)
 }
 
+// Channels returns the channels whose rows the query reads, in order.
+func (q *Query) Channels() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(q.defined)), func(name string) bool { return !q.looksIn(name) })
+}
+
 // namesValue reports whether the selector has a tenant or a field's value.
 func (q *Query) namesValue() bool { return q.Tenant != "" || len(q.Where) > 0 }
 

@@ -135,8 +135,8 @@ func (s *report) fromStore(ctx context.Context) error {
 			cause = "holds were placed after the backup that was restored"
 			check = "place them again"
 		case alarm.ErasuresUnknown:
-			cause = "a backup was restored without the purges and holds that followed it"
-			check = "repeat those"
+			cause = "a backup was restored, and not all the purges and holds that followed it could be repeated"
+			check = "repeat those, as `ebb receipt` says"
 		}
 		remaining := time.Duration(state.Suspension.Remaining) * time.Millisecond
 		until := fmt.Sprintf("for %s of running", remaining.Round(time.Minute))
@@ -145,6 +145,7 @@ func (s *report) fromStore(ctx context.Context) error {
 		}
 		s.alarm(state.Suspension.Code, "", check+", then run `ebb retention`", "scheduled sweeps wait %s, because %s", until, cause)
 	}
+	s.afterRestore(&state)
 	if err := s.unanswered(rules.Project, state.Purges); err != nil {
 		return err
 	}

@@ -164,11 +164,17 @@ type PurgeBegan struct {
 	Versions []uint64 `msgpack:"v,omitempty"`
 	// TookOver has the numbers of the unfinished purges that this one has ended, and whose work it finishes.
 	TookOver []int64 `msgpack:"o,omitempty"`
+	// AfterEntry is an audit entry from before it began. Older entries may have its number, if a backup was restored.
+	AfterEntry uint64 `msgpack:"e,omitempty"`
+	// Lost is the audit entry of the LostPurge that this one goes on with. It reaches archived rows below RowsBefore.
+	Lost       uint64 `msgpack:"l,omitempty"`
+	RowsBefore uint64 `msgpack:"B,omitempty"`
 }
 
-// PurgeEnded ends the purge whose selector is at Slot.
+// PurgeEnded ends the purge whose selector is at Slot, or else the LostPurge whose audit entry is Lost.
 type PurgeEnded struct {
 	Slot uint64 `msgpack:"k"`
+	Lost uint64 `msgpack:"l,omitempty"`
 }
 
 // Audited is one signed audit entry, as it is exported.
@@ -289,6 +295,10 @@ type Checkpoint struct {
 	Closed  map[string]TenantClosed `msgpack:"closed"`  // by tag
 	// Restores has an item for each restore that lost receipts, or may have.
 	Restores []LostReceipts `msgpack:"restores,omitempty"`
+	// MissingHolds has, by id, the holds that a restore could not place again. They stand until Suspension is lifted.
+	MissingHolds map[uint64]TaggedSelector `msgpack:"missingHolds,omitempty"`
+	// LostPurges is by the id of each one's audit entry.
+	LostPurges map[uint64]LostPurge `msgpack:"lostPurges,omitempty"`
 	// Lists, if nil, leaves the lists as they are. A checkpoint that moves Floor must have them.
 	Lists *Lists `msgpack:"lists,omitempty"`
 

@@ -97,6 +97,11 @@ type LostReceipts struct {
 	// IDs is empty if the audit entries of that time were lost too. Incomplete is those of purges that left something.
 	IDs        []uint64 `msgpack:"i,omitempty"`
 	Incomplete []uint64 `msgpack:"n,omitempty"`
+	// Unsure is those of purges that may have covered the restored messages in Returned, which is a list of ranges.
+	Unsure   []uint64 `msgpack:"u,omitempty"`
+	Returned string   `msgpack:"r,omitempty"`
+	// CutShort has the first audit entry of each purge that was stopped before any entry named its selector.
+	CutShort []uint64 `msgpack:"c,omitempty"`
 }
 
 // EntryKept keeps a signed audit entry outside the chain, when the audit period removes it from there.

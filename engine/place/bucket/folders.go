@@ -210,7 +210,7 @@ func (p *pass) flush(ctx context.Context) error {
 
 // withoutHeld counts and leaves out the files that a hold on their tenant, or a held row, keeps.
 func (p *pass) withoutHeld(ctx context.Context, files []filesystem.Info, holds *projections.Holds) ([]filesystem.Info, error) {
-	ofTenant, err := holds.Matching(projections.Subject{Tenant: p.Store.TenantTag(tenantOf(p.folder, files[0].Name))})
+	ofTenant, err := holds.Matching(p.Store.TenantSubject(tenantOf(p.folder, files[0].Name)))
 	if err != nil {
 		return nil, err
 	}

@@ -115,7 +115,7 @@ func (f *Folders) holdsOn(tenant string) ([]uint64, error) {
 	if err != nil {
 		return nil, err
 	}
-	return holds.Matching(projections.Subject{Tenant: f.Store.TenantTag(tenant)})
+	return holds.Matching(f.Store.TenantSubject(tenant))
 }
 
 // gate hands each batch of files to Delete.

@@ -195,6 +195,7 @@ func (p *folderPass) spareHeld(files []*leftoverFile, holds *projections.Holds) 
 func (p *folderPass) holding(m *message, holds *projections.Holds) (holding projections.Holding, err error) {
 	if m.row.Unparsed {
 		// It may be about anyone.
+		holding.IDs = holds.Missing()
 		for id, s := range holds.Selectors() {
 			if s.Message == 0 && cmp.Or(s.Channel, m.row.Channel) == m.row.Channel {
 				holding.IDs = append(holding.IDs, id)

@@ -234,7 +234,7 @@ func (w *worker) freeFiles(owed []owedFile, holds *projections.Holds) (names []s
 	for _, f := range owed {
 		ids, err := w.reader.holdsOn(rowValues{tenant: f.Tenant, fields: f.Fields}, holds)
 		if tenant := w.settings.Files.TenantOf(w.Settings.Current().RemoteFolders, f.Name); tenant != "" && err == nil && len(ids) == 0 {
-			ids, err = holds.Matching(projections.Subject{Tenant: w.Store.TenantTag(tenant)})
+			ids, err = holds.Matching(w.Store.TenantSubject(tenant))
 		}
 		if err != nil {
 			return nil, err

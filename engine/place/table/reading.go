@@ -136,7 +136,10 @@ func (r *reader) subject(row rowValues) projections.Subject {
 		tag = r.store.TenantTag(tenant)
 		r.tags[strings.Clone(tenant)] = tag
 	}
-	return projections.Subject{Channel: r.Name, Tenant: tag, Untyped: true, Fields: func() (event.Fields, error) { return row.fields, nil }}
+	return projections.Subject{
+		Channel: r.Name, Tenant: tag, TenantNames: []string{tenant}, Untyped: true,
+		Fields: func() (event.Fields, error) { return row.fields, nil },
+	}
 }
 
 // A choice says which rows of a table some work is about, and what becomes of each.

@@ -1,0 +1,22 @@
+package event
+
+// TaggedSelector is a selector as an audit entry has it. A restore knows no more of the holds and purges that came
+// after its backup.
+type TaggedSelector struct {
+	Message uint64 `msgpack:"m,omitempty"`
+	Channel string `msgpack:"c,omitempty"`
+	// Tags has an item for the tenant and for each term, with the audit tags of the value's forms joined by "|".
+	Tags []string `msgpack:"t,omitempty"`
+}
+
+// LostPurge is a purge that began after a backup, and was still open when the backup was restored.
+type LostPurge struct {
+	Selector TaggedSelector `msgpack:"s"`
+	// Began has no selector.
+	Began PurgeBegan `msgpack:"b"`
+	// Channels is those that it searched, and Fields the names of those that it selected by.
+	Fields   []string `msgpack:"f,omitempty"`
+	Channels []string `msgpack:"c,omitempty"`
+	// Resumable is set if only archives had yet to answer, and each value can be learnt from a message that has it.
+	Resumable bool `msgpack:"r,omitempty"`
+}
