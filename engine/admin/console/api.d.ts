@@ -611,6 +611,7 @@ declare namespace Api {
     incomplete?: number[];
     message: string;
     to: string;
+    unsure?: number[];
   }
 
   interface Message {
