@@ -180,7 +180,8 @@ func describeLifetime(c status.ChannelPolicy, unless string) string {
 	case !c.Lifetime.Finite():
 		return "forever"
 	case c.Rule.Field != "":
-		return fmt.Sprintf("until %s after the time in its field %s, counting its archive, or longer if it is deleted late",
+		return fmt.Sprintf("until %s after the time in its field %s, counting its archive; "+
+			"a hold, a reference or a late sweep makes that longer",
 			c.Lifetime, c.Rule.Field)
 	}
 	return keptFor(c.Lifetime.String()) + " at most" + unless
