@@ -9,7 +9,7 @@ linters:
     rules:
       # The store applies deletion events, and anyone may recognise one.
       - { linters: [forbidigo], path: '^(engine/deletion|projections|eventlog)/|_test\.go$' }
-      - { linters: [forbidigo], source: '^\s*case ' }
+      - { linters: [forbidigo], source: '^\s*case |\.\(\*event\.\w+\)$' }
   settings:
     staticcheck:
       # The defaults, less QF1008: naming an embedded field says which part does the work.
