@@ -156,10 +156,13 @@ func (b *batch) Intend(tx eventlog.Tx) error {
 
 // Destroy implements deletion.TableRows. A transaction that has begun runs to its end, whatever becomes of ctx.
 func (b *batch) Destroy(ctx context.Context, guard deletion.Guard) error {
-	for part := range slices.Chunk(b.rows, b.worker.table.PartSize()) {
+	keys := keysOf(b.rows)
+	for done := 0; done < len(keys); {
+		part := b.rows[done:][:b.worker.table.TransactionSize(keys[done:])]
 		if err := b.destroy(ctx, guard, part); err != nil {
 			return err
 		}
+		done += len(part)
 	}
 	return nil
 }

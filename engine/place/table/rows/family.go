@@ -56,7 +56,7 @@ func sum(parent database.Row, children [][]database.Row) [sha256.Size]byte {
 	return sha256.Sum256(text)
 }
 
-// PartSize is the most keys that Load and Delete take.
+// PartSize is the most keys that Load takes, and that a list in one statement has.
 func (t *Table) PartSize() int { return listSize(len(t.key)) }
 
 // HasKeepers reports whether a Family can be Kept.

@@ -25,6 +25,17 @@ type serverLoad struct {
 	busy   bool
 }
 
+// TransactionSize returns how many of some keys, from the first, the next transaction deletes. On MySQL, checking the
+// schema adds a sixth to the time of PartSize consecutive rows, so twice as many share a check while no one else writes.
+func (t *Table) TransactionSize(keys []database.Row) int {
+	keys = keys[:min(len(keys), 2*t.PartSize())]
+	idle := !t.lastLoad.at.IsZero() && !t.lastLoad.busy
+	if t.dialect == database.MySQL && idle && t.hasIntegerKey() && !t.HasChildren() && consecutive(keys) == len(keys) {
+		return len(keys)
+	}
+	return min(len(keys), t.PartSize())
+}
+
 // Yield lets the application work after a transaction that took so long.
 func (t *Table) Yield(ctx context.Context, took time.Duration) {
 	switch {

@@ -197,6 +197,27 @@ func TestANewColumnStopsTheNextTransaction(t *testing.T) {
 	})
 }
 
+func TestOnlyARangeOnAnIdleServerMakesALongerTransaction(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		db.Run("create table t (id int primary key)", "insert into t select n from "+db.Numbers(2000))
+		table := open(t, db, Spec{Table: "t", Key: []string{"id"}})
+		var all []database.Row
+		for id := range int64(2000) {
+			all = append(all, database.Row{database.IntegerValue(id + 1)})
+		}
+		table.lastLoad = serverLoad{at: time.Now(), busy: true}
+		busy := table.TransactionSize(all)
+		table.lastLoad.busy = false
+		withGap := table.TransactionSize(slices.Concat(all[:5], all[6:]))
+		idle := table.TransactionSize(all)
+		if busy != 900 || withGap != 900 || idle != 1800 {
+			t.Fatal(busy, withGap, idle)
+		}
+		connectortest.Must(table.Delete(t.Context(), all[:idle], true, always))
+		db.Want("select count(*) from t", "200")
+	}, database.MySQL)
+}
+
 func TestRowsThatOthersNameAreKept(t *testing.T) {
 	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
 		db.Run("create table t (id int primary key)", "insert into t select n from "+db.Numbers(40),
