@@ -46,8 +46,13 @@ func (a *Auditor) SubjectTags(rows ...*projections.Row) (tags []string, err erro
 	return tags, nil
 }
 
-// CopyTags is subjectTags for a line of an archive.
+// CopyTags is SubjectTags for a line of an archive.
 func (a *Auditor) CopyTags(row *archive.Row) (tags []string) {
+	// A line with no content has no fields, and still says whose it is.
+	tags = a.Tags(row.Tenant, nil)
+	if key := a.Store.Defined(row.Channel).Key; key != "" && row.Key != "" {
+		tags = append(tags, a.FieldTags(row.Channel, key, []string{row.Key})...)
+	}
 	for name, values := range row.Fields {
 		tags = append(tags, a.FieldTags(row.Channel, name, values)...)
 	}

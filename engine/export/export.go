@@ -11,6 +11,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -79,15 +80,21 @@ func (e *Exporter) Export(ctx context.Context, caller access.Caller, req Request
 func (e *Exporter) write(ctx context.Context, caller access.Caller, req Request, q *search.Query, w io.Writer) error {
 	out := &zipWriter{Writer: zip.NewWriter(w), at: e.Now()}
 	out.RegisterCompressor(zip.Deflate, fastDeflate())
-	x := &place.Export{Purge: place.NewPurge(e.Store, caller, q, event.PurgeBegan{}), Create: out.create}
+	x := &place.Export{Purge: place.NewPurge(e.Store, caller, q, event.PurgeBegan{}), Create: out.create, Auditor: e.Auditor}
 	x.Preview = true
 	for _, each := range e.Places {
 		if err := each.Find(ctx, x.Purge); err != nil {
 			return err
 		}
 	}
-	reason := audit.Detail{"reason": audit.Text(deletion.WithoutTenant(req.Reason, req.Tenant))}
-	if err := e.Auditor.Record(auditlog.About(q.Entry(caller, audit.Export, reason), x.IDs())); err != nil {
+	if err := x.NoteFound(ctx); err != nil {
+		return err
+	}
+	record := func(ids audit.Ranges, tags []string) error {
+		entry := q.Entry(caller, audit.Export, audit.Detail{"reason": audit.Text(deletion.WithoutTenant(req.Reason, req.Tenant))})
+		return e.Auditor.Record(auditlog.Tagged(auditlog.About(entry, ids), append(tags, entry.Detail.Tags()...)))
+	}
+	if err := record(x.IDs(), x.NewTags()); err != nil {
 		return err
 	}
 	for _, each := range e.Places {
@@ -95,7 +102,12 @@ func (e *Exporter) write(ctx context.Context, caller access.Caller, req Request,
 		if !ok {
 			return fmt.Errorf("the place %T cannot be exported", each)
 		}
-		if err := cmp.Or(exporter.CopyOut(ctx, x), ctx.Err()); err != nil {
+		err := cmp.Or(exporter.CopyOut(ctx, x), ctx.Err())
+		// A table or a source's folder is searched only as it is copied, so it may show others whom the export is about.
+		if tags := x.NewTags(); len(tags) > 0 {
+			err = errors.Join(err, record(nil, tags))
+		}
+		if err != nil {
 			return err
 		}
 	}

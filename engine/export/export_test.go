@@ -5,14 +5,18 @@ import (
 	"bytes"
 	"io"
 	"maps"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"ebb/engine"
+	"ebb/engine/access"
 	"ebb/engine/deletion"
 	et "ebb/engine/enginetest"
 	"ebb/engine/export"
+	"ebb/engine/place"
+	"ebb/engine/query"
 	"ebb/engine/search"
 	"ebb/engine/sweep"
 	"ebb/eventlog/audit"
@@ -72,4 +76,41 @@ func TestAnExportHasOneTenantsCopiesFromEveryLocalPlace(t *testing.T) {
 			t.Errorf("a change to %s verifies", name)
 		}
 	}
+}
+
+func TestTheAuditLogFindsEveryoneWhoseMessagesWereReadInBulk(t *testing.T) {
+	t.Parallel()
+	p := et.New(t, "defaults: { retention: { archive: { dir: ./archive } } }",
+		"adt", et.ADTFields+"retention: { content: 1d, metadata: 3d }\nsource: { file: { dir: ../../in, keepProcessed: true } }").Open()
+	p.Put("adt", et.ADT(1, "NORTH", "ARCHIVED"))
+	for range 2 {
+		p.Advance(48 * time.Hour)
+		et.Must(p.Retention(t.Context(), sweep.RetentionRequest{}))
+	}
+	p.Put("adt", et.ADT(2, "SOUTH", "STORED"))
+	p.Write("in/processed/file.hl7", et.ADT(3, "SOUTH", "LEFT"))
+	mrn := func(value string) search.Where { return search.Where{{Field: "mrn", Value: value}} }
+	want := func(action audit.Action, found bool, requests ...query.AuditRequest) {
+		t.Helper()
+		for _, req := range requests {
+			req.Action, req.Limit = action, 10
+			if entries := et.Must(p.Audit(t.Context(), req)).Entries; (len(entries) > 0) != found {
+				t.Errorf("%+v found %d entries", req, len(entries))
+			}
+		}
+	}
+	exportBy := func(s search.Selector) {
+		et.Must(0, p.Export(t.Context(), export.Request{Selector: s, Reason: "a request"}, io.Discard))
+	}
+	exportBy(search.Selector{Where: mrn("ARCHIVED")})
+	want(audit.Export, true, query.AuditRequest{Tenant: "NORTH"})
+	want(audit.Export, false, query.AuditRequest{Tenant: "SOUTH"}, query.AuditRequest{Where: mrn("STORED")})
+	exportBy(search.Selector{Channel: "adt"})
+	want(audit.Export, true,
+		query.AuditRequest{Tenant: "SOUTH"}, query.AuditRequest{Where: mrn("STORED")}, query.AuditRequest{Where: mrn("LEFT")})
+
+	rowsOnly := et.Must(filepath.Glob(p.Path("archive/adt/*metadata*.age")))[0]
+	read := et.Must(p.Engine.Service.CatArchive(t.Context(), access.System(), place.ArchiveRequest{File: "adt/" + filepath.Base(rowsOnly)}))
+	et.Must(0, read(io.Discard))
+	want(audit.ArchiveRead, true, query.AuditRequest{Tenant: "NORTH"})
 }

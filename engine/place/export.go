@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"ebb/archive"
+	"ebb/engine/auditlog"
 	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
 	"ebb/projections"
@@ -32,7 +33,11 @@ type Exporter interface {
 type Export struct {
 	*Purge
 	// Create starts the next file of the export, and ends the one before.
-	Create func(name string) (io.Writer, error)
+	Create  func(name string) (io.Writer, error)
+	Auditor *auditlog.Auditor
+
+	// subjects has the audit tags of whom the export is about, and whether NewTags has returned each.
+	subjects map[string]bool
 
 	name  string
 	file  io.Writer
@@ -69,6 +74,61 @@ func (x *Export) Exported() (places []ExportedPlace) {
 func (x *Export) IDs() audit.Ranges {
 	ids := slices.DeleteFunc(slices.Sorted(maps.Keys(x.verdicts)), func(id uint64) bool { return id >= event.FirstRowID })
 	return audit.RangesOf(ids...)
+}
+
+// NoteSubject notes whom a message or row in the export is about.
+func (x *Export) NoteSubject(channel, tenant string, fields event.Fields) {
+	x.noteTags(x.Auditor.Tags(tenant, nil))
+	for _, f := range fields.Values {
+		x.noteTags(x.Auditor.FieldTags(channel, f.Name, f.Values))
+	}
+}
+
+func (x *Export) noteTags(tags []string) {
+	if x.subjects == nil {
+		x.subjects = map[string]bool{}
+	}
+	for _, tag := range tags {
+		if _, known := x.subjects[tag]; !known {
+			x.subjects[tag] = false
+		}
+	}
+}
+
+// NoteFound is NoteSubject for each message that was found in the store or in an archive.
+func (x *Export) NoteFound(ctx context.Context) error {
+	for _, id := range slices.Sorted(maps.Keys(x.verdicts)) {
+		row, err := x.store.Row(id)
+		if err == nil && row != nil {
+			var tags []string
+			tags, err = x.Auditor.SubjectTags(row)
+			x.noteTags(tags)
+		}
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		for _, c := range x.verdicts[id].copies {
+			for _, r := range []copyReading{c.today, c.then} {
+				fields, err := event.Unmarshal[event.Fields](r.fields)
+				if err != nil {
+					return err
+				}
+				x.NoteSubject(c.channel, r.tenant, fields)
+			}
+		}
+	}
+	return nil
+}
+
+// NewTags returns the audit tags that were noted since it was last called, and never before.
+func (x *Export) NewTags() (tags []string) {
+	for tag, returned := range x.subjects {
+		if !returned {
+			tags = append(tags, tag)
+			x.subjects[tag] = true
+		}
+	}
+	return tags
 }
 
 // AddLine adds JSON to a file of lines. Each such file is written in one go.

@@ -138,6 +138,7 @@ func (x exporting) takes(m *message, modified time.Time) (bool, error) {
 	if err != nil || (!picked && x.withheld == withheld) {
 		return false, err
 	}
+	x.to.NoteSubject(m.row.Channel, m.row.Tenant, m.reading.Fields)
 	return false, x.to.AddMessage("sources/"+x.rule.Name+".ndjson", x.rule.Name, place.KindLeftovers, &m.row)
 }
 

@@ -59,6 +59,8 @@ func (p *pass) export(ctx context.Context, x *place.Export, selector retention.S
 		} else if name != "" {
 			files = append(files, name)
 		}
+		row := w.reader.compared(f.Values)
+		x.NoteSubject(s.Name, row.tenant, row.fields)
 		x.Found(s.Name, Kind)
 		return x.AddLine("tables/"+s.Name+".ndjson", encoder.Append(nil, f))
 	}
