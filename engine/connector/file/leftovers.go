@@ -103,7 +103,8 @@ var errLeftoverChanged = errors.New("a file changed while it was being read")
 const rewritePrefix = ".ebb-rest-"
 
 // Shrink leaves only rest of a file, with the age that it had, or with no rest removes it. Sync makes that durable.
-func (f *LeftoverFolder) Shrink(ctx context.Context, file Info, rest []byte) error {
+// What is left gets the name newName.
+func (f *LeftoverFolder) Shrink(ctx context.Context, file Info, rest []byte, newName string) error {
 	old := path.Join(f.dir, file.Name)
 	if now, err := f.files.Stat(ctx, old); err != nil {
 		return unlessAbsent(err)
@@ -128,7 +129,7 @@ func (f *LeftoverFolder) Shrink(ctx context.Context, file Info, rest []byte) err
 	if err != nil {
 		return errors.Join(nameless(err), unlessAbsent(f.files.Remove(ctx, path.Join(f.dir, name))))
 	}
-	return nameless(f.files.Rename(ctx, path.Join(f.dir, name), old))
+	return nameless(f.files.Rename(ctx, path.Join(f.dir, name), path.Join(f.dir, newName)))
 }
 
 // erase also takes the old versions that a bucket keeps.

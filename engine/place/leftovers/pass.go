@@ -4,18 +4,20 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
-	"ebb/engine/place"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"ebb/archive"
 	"ebb/engine/connector/file"
 	"ebb/engine/deletion"
+	"ebb/engine/place"
 	"ebb/engine/project"
 	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
@@ -267,7 +269,7 @@ func (p *folderPass) shrink(ctx context.Context, files []*leftoverFile) error {
 	for _, f := range files {
 		rest, err := p.rest(f)
 		if err == nil {
-			err = p.folder.Shrink(ctx, f.Info, rest)
+			err = p.folder.Shrink(ctx, f.Info, rest, p.nameOfRest(f))
 		}
 		if err != nil {
 			p.failed += len(f.going())
@@ -277,6 +279,34 @@ func (p *folderPass) shrink(ctx context.Context, files []*leftoverFile) error {
 		}
 	}
 	return p.folder.Sync(ctx)
+}
+
+// nameOfRest returns the name of a file after its chosen messages have gone. Senders name files after patients, so a
+// purge replaces a name that has a field's value which only those messages had.
+func (p *folderPass) nameOfRest(f *leftoverFile) string {
+	const shortest = 3 // a shorter value is part of many names by chance
+	if p.batch.Reason != deletion.ByPurge {
+		return f.Name
+	}
+	name := strings.ToLower(f.Name)
+	inName := func(messages []*message) map[string]bool {
+		found := map[string]bool{}
+		for _, m := range messages {
+			for _, v := range place.ValuesOf(m.reading) {
+				if value := strings.ToLower(v.Value); len(value) >= shortest && strings.Contains(name, value) {
+					found[value] = true
+				}
+			}
+		}
+		return found
+	}
+	staying := inName(slices.DeleteFunc(slices.Clone(f.messages), func(m *message) bool { return m.goes }))
+	for value := range inName(f.going()) {
+		if !staying[value] {
+			return "rest-" + strings.ToLower(rand.Text()) + "." + p.schema.Format.Name
+		}
+	}
+	return f.Name
 }
 
 // rest returns a file of the messages that stay, once it has read them back from it.
