@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"ebb/engine"
+	"ebb/engine/alarm"
 	"ebb/engine/auditlog"
 	"ebb/engine/deletion"
 	"ebb/engine/enginetest"
@@ -82,10 +83,12 @@ func (o *observer) sweep() {
 	o.note(days)
 	ctx := o.t.Context()
 	unfinished := enginetest.Must(o.p.Receipts(ctx)).Unfinished > 0
+	// The alarm is also for a purge that was open when a restore lost it.
+	resumes := unfinished || o.raised(alarm.PurgeUnfinished)
 	dry := enginetest.Must(o.p.Retention(ctx, sweep.RetentionRequest{DryRun: true}))
 	did := enginetest.Must(o.p.Retention(ctx, sweep.RetentionRequest{}))
 	// A sweep that could not archive says so, and one that first finishes a purge finds less.
-	if did.Errors() == 0 && !unfinished && (did.Deleted != dry.Deleted || did.ContentDropped != dry.ContentDropped) {
+	if did.Errors() == 0 && !resumes && (did.Deleted != dry.Deleted || did.ContentDropped != dry.ContentDropped) {
 		o.t.Fatalf("the dry run gave %+v, and the sweep %+v", dry.Totals, did.Totals)
 	}
 	if unfinished {
@@ -158,6 +161,10 @@ func (o *observer) moveBack() {
 	_, err := o.p.ForgetArchive(o.t.Context(), place.ForgetRequest{Files: []string{"unlisted"}, Reason: "all are back"})
 	if err != nil && fault.From(err).Code != fault.CodeNotFound {
 		o.t.Fatal(err)
+	}
+	// A restore without erasures still expects the archives that were deleted after its backup.
+	if o.withoutErasures && o.raised(alarm.ArchiveMissing) {
+		enginetest.Must(o.p.ForgetArchive(o.t.Context(), place.ForgetRequest{Missing: true, Reason: "they were deleted"}))
 	}
 }
 
@@ -273,6 +280,7 @@ func (o *observer) restore() {
 	o.must(err)
 	o.p.Open()
 	o.restored = true
+	o.withoutErasures = o.withoutErasures || erasures == nil
 
 	for _, m := range o.messages {
 		m.lost = m.lost || !o.backup.stored[m.id]

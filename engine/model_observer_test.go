@@ -61,6 +61,8 @@ type observer struct {
 	backup *observedBackup
 	// restored is set from a restore until the archives are next brought back.
 	restored bool
+	// withoutErasures is set for good by a restore that was given none.
+	withoutErasures bool
 
 	// field is today's name of the field that has a patient's number, and cut how many lines each file has lost.
 	field string
@@ -257,15 +259,15 @@ func (o *observer) checkOpenPurges() {
 	if enginetest.Must(o.p.Receipts(o.t.Context())).Unfinished == 0 {
 		return
 	}
-	raised := map[string]bool{}
-	for _, a := range enginetest.Must(o.p.Status(o.t.Context())).Alarms {
-		raised[a.Code] = true
-	}
 	away := o.restored
 	o.walk("cold", func(string) { away = true })
-	if !raised[alarm.PurgeUnfinished] || !away {
-		o.t.Fatalf("a purge is open after a sweep; archives are away: %v; alarms: %v", away, raised)
+	if !o.raised(alarm.PurgeUnfinished) || !away {
+		o.t.Fatalf("a purge is open after a sweep; archives are away: %v; alarms: %v", away, o.p.Alarms())
 	}
+}
+
+func (o *observer) raised(code string) bool {
+	return slices.ContainsFunc(enginetest.Must(o.p.Status(o.t.Context())).Alarms, func(a alarm.Alarm) bool { return a.Code == code })
 }
 
 // checkForecast holds one point of the forecast against a dry run. The step sweep holds a dry run against a sweep.
