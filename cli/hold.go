@@ -82,8 +82,13 @@ func (a *app) holdList() *cobra.Command {
 				return err
 			}
 			return answer(a, result, func(w io.Writer) {
-				if len(result.Holds) == 0 {
+				for _, id := range result.ByTags {
+					fmt.Fprintf(w, "Hold %d is in force, but a restore knows it only by its tags. Place it again, or release it.\n", id)
+				}
+				if len(result.Holds)+len(result.ByTags) == 0 {
 					fmt.Fprintln(w, "No holds.")
+				}
+				if len(result.Holds) == 0 {
 					return
 				}
 				t := newTable(w, "ID", "PLACED", "ACTOR", "SELECTOR", "REASON")

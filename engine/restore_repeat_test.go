@@ -8,6 +8,7 @@ import (
 
 	"ebb/engine/access"
 	"ebb/engine/alarm"
+	"ebb/engine/deletion"
 	"ebb/engine/maintain"
 	"ebb/engine/purge"
 	"ebb/engine/search"
@@ -96,8 +97,19 @@ func TestAHoldThatARestoreKnowsOnlyByTagsStillHolds(t *testing.T) {
 			}
 			s.wantSound()
 			s.sweepAfter(0)
-			if result := s.purged(east); !result.Complete {
+			if result := s.purged(east); result.Held != 2 {
 				t.Errorf("after a sweep by hand: %+v", result.Tally)
+			}
+			listed, err := s.open().Service.Holds(s.Context(), access.System(), access.None{})
+			s.must(err)
+			id := listed.ByTags[0]
+			if name == "field" {
+				id = s.hold(held)
+			}
+			_, err = s.open().Service.ReleaseHold(s.Context(), access.System(), deletion.ReleaseRequest{ID: id, Reason: "settled"})
+			s.must(err)
+			if result := s.purged(east); !result.Complete {
+				t.Errorf("after its release: %+v", result.Tally)
 			}
 		})
 	}
@@ -220,5 +232,20 @@ func TestARestoreDoesNotQuietlyBringBackAPurgedRecordsOlderVersion(t *testing.T)
 				t.Error(said)
 			}
 		})
+	}
+}
+
+func TestARestoreDoesNotEraseWhatAHoldKeptFromAPurge(t *testing.T) {
+	t.Parallel()
+	s := newSpecimen(t)
+	id := s.send("kept", specimenMessage("east", "M1", 0))[0]
+	backup := s.backup()
+	s.sweepAfter(3)
+	s.hold(byField("mrn", "M1"))
+	if result := s.purged(east); result.Held != 1 {
+		t.Fatalf("%+v", result.Tally)
+	}
+	if result := s.goBackTo(backup); result.Erased != 0 || s.open().store.WasPurged(id) {
+		t.Errorf("%+v", result)
 	}
 }

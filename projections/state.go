@@ -71,6 +71,7 @@ func (a *applier) applyState(e event.Event) {
 			a.queueErasure(hold.Selector.Slot, true)
 		}
 		delete(state.Holds, e.ID)
+		delete(state.MissingHolds, e.ID)
 		a.holds = nil
 	case *event.PurgeBegan:
 		state.Purges[e.Selector.Slot] = *e
@@ -143,10 +144,6 @@ func (a *applier) applyState(e event.Event) {
 	case *event.TenantReopened:
 		delete(state.Closed, e.Tag)
 	case *event.SweepsSuspended:
-		if e.Remaining == 0 {
-			state.MissingHolds = map[uint64]event.TaggedSelector{}
-			a.holds = nil
-		}
 		state.Suspension = *e
 	case *event.Checkpoint:
 		*state = cloneState(e)

@@ -68,7 +68,12 @@ func (h *Holder) AddHold(ctx context.Context, caller access.Caller, req HoldRequ
 	err = h.Decide(func() error {
 		held.ID = projections.Look(h.Store, func(s *event.Checkpoint) uint64 { return s.NextHold })
 		placed := q.Entry(caller, audit.Hold, audit.Detail{"hold": audit.Int(held.ID), "reason": audit.Text(held.Reason)})
+		replaced := h.missingLike(auditlog.SelectorOf(placed))
 		return h.Log.Commit(func(tx eventlog.Tx) (err error) {
+			for _, id := range replaced {
+				tx.Add(&event.Released{ID: id})
+				tx.Audit(q.Entry(caller, audit.Release, audit.Detail{"hold": audit.Int(id), "reason": audit.Text("placed again")}))
+			}
 			held.Selector, err = SealSelector(tx, q.Selector)
 			tx.Add(new(held))
 			tx.Audit(placed)
@@ -110,6 +115,12 @@ func (h *Holder) AddHold(ctx context.Context, caller access.Caller, req HoldRequ
 	}
 	h.reachOutside(ctx, caller, q, &result)
 	return result, nil
+}
+
+// missingLike returns the holds that a restore knows only by tags, and that have a selector.
+func (h *Holder) missingLike(s event.TaggedSelector) []uint64 {
+	missing := projections.Look(h.Store, func(c *event.Checkpoint) map[uint64]event.TaggedSelector { return maps.Clone(c.MissingHolds) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(missing)), func(id uint64) bool { return !missing[id].Same(s) })
 }
 
 func (h *Holder) storingNoContent(q *search.Query) (channels []string) {
@@ -162,7 +173,9 @@ func describeHold(held event.Held, s event.Selector) Hold {
 func (h *Holder) Holds(context.Context, access.Caller, access.None) (result HoldsResult, err error) {
 	// So that no hold's key is destroyed between the list and its selector.
 	err = h.Decide(func() error {
-		holds := h.Store.State().Holds
+		state := h.Store.State()
+		holds := state.Holds
+		result.ByTags = slices.Sorted(maps.Keys(state.MissingHolds))
 		for _, id := range slices.Backward(slices.Sorted(maps.Keys(holds))) {
 			selector, err := h.Store.Selector(holds[id].Selector)
 			if err != nil && !keys.IsLost(err) {
@@ -179,7 +192,15 @@ func (h *Holder) Holds(context.Context, access.Caller, access.None) (result Hold
 func (h *Holder) ReleaseHold(ctx context.Context, caller access.Caller, req ReleaseRequest) (hold Hold, err error) {
 	done := auditlog.Entry(caller, audit.Release, "", audit.Detail{"hold": audit.Int(req.ID)})
 	err = h.Decide(func() error {
-		held, ok := h.Store.State().Holds[req.ID]
+		state := h.Store.State()
+		if missing, ok := state.MissingHolds[req.ID]; ok {
+			hold = Hold{ID: req.ID, Selector: search.Selector{Message: missing.Message, Channel: missing.Channel}, Released: h.Now()}
+			done.Channel = missing.Channel
+			done.Detail["reason"] = audit.Text(req.Reason)
+			tags := strings.FieldsFunc(strings.Join(missing.Tags, "|"), func(r rune) bool { return r == '|' })
+			return h.Auditor.Record(auditlog.Tagged(done, tags), &event.Released{ID: req.ID})
+		}
+		held, ok := state.Holds[req.ID]
 		if !ok {
 			return h.Auditor.Refuse(done, fault.Errorf(fault.NotFound, fault.CodeNotFound, "there is no hold %d", req.ID).
 				WithHint("`ebb hold list` lists those in force"))

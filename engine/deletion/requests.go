@@ -42,7 +42,8 @@ type HoldResult struct {
 
 // HoldsResult lists the holds in force, newest first.
 type HoldsResult struct {
-	Holds []Hold `json:"holds"`
+	Holds  []Hold   `json:"holds"`
+	ByTags []uint64 `json:"byTags,omitempty" doc:"Holds in force whose selectors a restore knows only by their tags."`
 }
 
 // ReleaseRequest ends a hold. The engine, which has its selector, calls Selector.CheckReason.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"ebb/engine/auditlog"
 	"ebb/engine/deletion"
 	"ebb/engine/place"
 	"ebb/engine/project"
@@ -154,12 +155,24 @@ func (p *picker) selected(row *projections.Row) (deletion.Reason, error) {
 	subject := projections.Subject{ID: row.ID, Channel: row.Channel, Ancestors: row.Ancestors}
 	for _, tag := range append(tags, "") {
 		for _, s := range p.byTag[tag] {
-			if row.ID < s.before && projections.MatchesTags(s.TaggedSelector, subject, tags) {
+			if row.ID < s.before && projections.MatchesTags(s.TaggedSelector, subject, tags) && !p.heldFrom(s, subject, tags) {
 				return s.reason, nil
 			}
 		}
 	}
 	return "", nil
+}
+
+// heldFrom reports whether a hold that still stands keeps a message from a selection. It does if it came first, or
+// if the message had a copy left for it to cover.
+func (p *picker) heldFrom(s selection, subject projections.Subject, tags []string) bool {
+	archived := !p.later.unarchived.Contains(subject.ID)
+	for _, hold := range p.later.holds {
+		if (archived || hold.ID < s.entry) && projections.MatchesTags(auditlog.SelectorOf(hold), subject, tags) {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *picker) readAgain(row *projections.Row, today *project.Schema) (r project.Reading, err error) {

@@ -223,7 +223,7 @@ func (p *Purge) noteKept() {
 	}
 	for _, id := range slices.Sorted(maps.Keys(p.store.State().MissingHolds)) {
 		if p.holds[id] {
-			note("a restore knows hold %d only by its tags: if it still stands, place it again; then run `ebb retention`", id)
+			note("a restore knows hold %d only by its tags: place it again, or release it", id)
 		}
 	}
 }

@@ -97,9 +97,7 @@ func (p *purge) takeOverLost() (ended []event.Event) {
 
 // Covers reports whether a purge does all that a lost one had yet to do.
 func Covers(s event.TaggedSelector, began event.PurgeBegan, lost event.LostPurge) bool {
-	sameTags := slices.Equal(slices.Sorted(slices.Values(s.Tags)), slices.Sorted(slices.Values(lost.Selector.Tags)))
-	same := sameTags && s.Channel == lost.Selector.Channel && s.Message == lost.Selector.Message
-	return same && began.Before >= lost.Began.Before && (began.IncludePending || !lost.Began.IncludePending)
+	return s.Same(lost.Selector) && began.Before >= lost.Began.Before && (began.IncludePending || !lost.Began.IncludePending)
 }
 
 // reopenLost opens again each purge that a restore lost, once the store or an archive has shown its selector's values.

@@ -11,7 +11,7 @@ import (
 
 // afterRestore raises the alarms for the holds and purges that a restore knows only by their tags.
 func (s *report) afterRestore(state *event.Checkpoint) {
-	if len(state.MissingHolds) > 0 && state.Suspension.Code != alarm.HoldsMissing {
+	if len(state.MissingHolds) > 0 && state.Suspension.Remaining > 0 && state.Suspension.Code != alarm.HoldsMissing {
 		s.alarm(alarm.HoldsMissing, "", "place them again, then run `ebb retention`",
 			"holds %s were placed after the backup that was restored", audit.RangesOf(slices.Collect(maps.Keys(state.MissingHolds))...))
 	}

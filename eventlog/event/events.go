@@ -295,7 +295,7 @@ type Checkpoint struct {
 	Closed  map[string]TenantClosed `msgpack:"closed"`  // by tag
 	// Restores has an item for each restore that lost receipts, or may have.
 	Restores []LostReceipts `msgpack:"restores,omitempty"`
-	// MissingHolds has, by id, the holds that a restore could not place again. They stand until Suspension is lifted.
+	// MissingHolds has, by id, the holds that a restore could not place again. Each stands until it is released or placed again.
 	MissingHolds map[uint64]TaggedSelector `msgpack:"missingHolds,omitempty"`
 	// LostPurges is by the id of each one's audit entry.
 	LostPurges map[uint64]LostPurge `msgpack:"lostPurges,omitempty"`

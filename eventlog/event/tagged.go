@@ -1,5 +1,7 @@
 package event
 
+import "slices"
+
 // TaggedSelector is a selector as an audit entry has it. A restore knows no more of the holds and purges that came
 // after its backup.
 type TaggedSelector struct {
@@ -19,4 +21,10 @@ type LostPurge struct {
 	Channels []string `msgpack:"c,omitempty"`
 	// Resumable is set if only archives had yet to answer, and each value can be learnt from a message that has it.
 	Resumable bool `msgpack:"r,omitempty"`
+}
+
+// Same reports whether two selectors ask for the same, in whatever order.
+func (s TaggedSelector) Same(o TaggedSelector) bool {
+	sameTags := slices.Equal(slices.Sorted(slices.Values(s.Tags)), slices.Sorted(slices.Values(o.Tags)))
+	return sameTags && s.Channel == o.Channel && s.Message == o.Message
 }

@@ -586,6 +586,7 @@ declare namespace Api {
   }
 
   interface HoldsResult {
+    byTags?: number[];
     holds: Hold[];
   }
 
