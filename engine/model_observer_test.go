@@ -29,10 +29,17 @@ func TestModelWithAnObserver(t *testing.T) {
 	t.Parallel()
 	first, _ := strconv.Atoi(os.Getenv("EBB_MODEL_FIRST"))
 	seeds, _ := strconv.Atoi(os.Getenv("EBB_MODEL_SEEDS"))
-	for seed := range cmp.Or(seeds, 8) {
-		t.Run(fmt.Sprint("seed", first+seed), func(t *testing.T) {
+	var all []int
+	if seeds == 0 {
+		all = []int{2020, 2249, 3758, 3848} // each of these has shown a fault after a restore
+	}
+	for n := range cmp.Or(seeds, 8) {
+		all = append(all, first+n)
+	}
+	for _, seed := range all {
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			t.Parallel()
-			o := newObserver(t, uint64(first+seed))
+			o := newObserver(t, uint64(seed))
 			for _, step := range o.plan() {
 				o.steps = append(o.steps, step.name)
 				step.run()

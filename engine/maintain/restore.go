@@ -167,7 +167,8 @@ func (m *Maintainer) settleRestored(
 
 // listUnknownTimes puts on the inventory the times of which no entry says what was archived.
 func (m *Maintainer) listUnknownTimes(unknown []event.LostReceipts) error {
-	if m.Settings.Current().Archive == nil {
+	// A setting that has vanished from the files is put back at the next start.
+	if m.Settings.Current().Archive == nil && !project.RecordsArchive(m.Store.State()) {
 		return nil
 	}
 	var events []event.Event

@@ -2,6 +2,7 @@ package project
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -233,6 +234,13 @@ func (l *Ledger) Tagged(rule retention.Rule) retention.Rule {
 		rule.Tenants[l.TenantTag(name)] = period
 	}
 	return rule
+}
+
+// RecordsArchive reports whether the rules that a log last recorded have an archive.
+func RecordsArchive(state event.Checkpoint) bool {
+	var recorded projectRecord
+	_ = json.Unmarshal([]byte(state.Rules[projectKey]), &recorded) // none is recorded in a store of format 1
+	return recorded.Archive != nil
 }
 
 // guardProject keeps in force an archive, and a folder's tenantDirs, that have vanished.

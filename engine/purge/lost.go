@@ -10,6 +10,7 @@ import (
 	"ebb/engine/auditlog"
 	"ebb/engine/deletion"
 	"ebb/engine/place"
+	"ebb/engine/place/inventory"
 	"ebb/eventlog"
 	"ebb/eventlog/audit"
 	"ebb/eventlog/event"
@@ -66,14 +67,14 @@ func (p *purge) awaitsOnlyArchives() bool {
 }
 
 // places returns those that the purge asks. A restore loses what the others answered, and to ask them again would
-// erase what has come since.
+// erase what has come since. The inventory erases nothing.
 func (p *purge) places() []place.Place {
 	if p.Began.Lost == 0 {
 		return p.purger.Places
 	}
 	return slices.DeleteFunc(slices.Clone(p.purger.Places), func(each place.Place) bool {
 		switch each.(type) {
-		case *place.Messages, *place.Archives:
+		case *place.Messages, *place.Archives, *inventory.Inventory:
 			return false
 		}
 		return true
