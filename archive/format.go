@@ -47,6 +47,7 @@ var (
 	ErrBadHMAC    = errors.New("the archive's HMAC does not match, so it was changed after it was written: use another copy")
 	ErrNewer      = errors.New("the archive was written by a newer Ebb: upgrade to read it")
 	ErrLocked     = errors.New("the store's Object Lock forbids changing the archive")
+	ErrOldVersion = errors.New("the store keeps an old version of the archive")
 	ErrTooLarge   = errors.New("an archive holds at most 1 GiB in a line and 4 GiB in all")
 )
 

@@ -33,12 +33,17 @@ type Store interface {
 // removal. Its Delete, and the Publish of its Replace, remove the old versions too, or fail.
 type Versioned interface {
 	Store
-	// CheckUnlocked gives ErrLocked for a file that cannot be replaced or deleted now.
+	// CheckUnlocked gives ErrLocked for a file that cannot be replaced or deleted now. For a file with an old version,
+	// which would go with it, the error is also ErrOldVersion. Replace refuses the same files.
 	CheckUnlocked(ctx context.Context, name string) error
 	// WithOldVersions returns the names that have a version besides the current one, or that have only such versions.
 	WithOldVersions(ctx context.Context) ([]string, error)
-	// RemoveOldVersions leaves a file only its current version.
-	RemoveOldVersions(ctx context.Context, name string) error
+	// OldVersions returns the ids of a file's versions but the current one, oldest first.
+	OldVersions(ctx context.Context, name string) ([]string, error)
+	// OpenVersion reads an old version that is to be removed. It gives ErrLocked for one that cannot be.
+	OpenVersion(ctx context.Context, name, version string) (io.ReadCloser, error)
+	// RemoveVersion removes one version for good.
+	RemoveVersion(ctx context.Context, name, version string) error
 }
 
 // A Draft is a file that does not have its name yet. Write it, Close it, and then Publish or Discard it.

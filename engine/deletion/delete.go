@@ -26,6 +26,7 @@ const (
 	ByPurge       Reason = "purge"
 	ByRequest     Reason = "api"
 	AfterDelivery Reason = "delivery"
+	AfterRewrite  Reason = "rewrite"
 )
 
 // steps says what a reason takes beyond the hold check, the commit and the audit entry, which all take.

@@ -64,7 +64,7 @@ func (i *inventoryFromEntries) note(e audit.Entry) {
 		a := i.archive(e.Detail["archive"].Text())
 		a.written = true
 		a.File, a.Channel = e.Detail["archive"].Text(), archive.AuditChannel
-	case e.Action == audit.ArchiveDelete:
+	case e.Action == audit.ArchiveDelete && e.Detail[place.KeyOldVersions].Int() == 0:
 		a := i.archive(file)
 		a.removed = append(a.removed, ids...)
 		a.emptied = len(ids) == 0 || e.Detail[place.KeyWhole].Bool()

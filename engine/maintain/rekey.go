@@ -91,7 +91,7 @@ func (m *Maintainer) resealArchives(ctx context.Context, caller access.Caller, p
 		}
 		if err != nil {
 			result.Problems = append(result.Problems, fault.Problem{
-				Part: "archives", File: file.String(), Code: "archive-unreadable", Message: err.Error(),
+				Part: "archives", File: file.String(), Code: place.ArchiveCode(err), Message: err.Error(),
 			})
 		} else {
 			result.Archives++

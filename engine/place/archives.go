@@ -75,12 +75,23 @@ func (a *Archives) Named(ctx context.Context, caller access.Caller, name string)
 		WithHint("`ebb archive list` lists them")
 }
 
+// CodeLocked is the code of an archive that its bucket does not let Ebb change.
+const CodeLocked = "archive-locked"
+
+// ArchiveCode is the code of a failure to read or rewrite an archive.
+func ArchiveCode(err error) string {
+	if errors.Is(err, archive.ErrLocked) {
+		return CodeLocked
+	}
+	return "archive-unreadable"
+}
+
 // ArchiveFault gives a failure to read an archive its code.
 func ArchiveFault(name string, err error) error {
 	if _, known := errors.AsType[*fault.Error](err); err == nil || known {
 		return err
 	}
-	return fault.Errorf(fault.Failed, "archive-unreadable", "%s: %v", name, err)
+	return fault.Errorf(fault.Failed, ArchiveCode(err), "%s: %v", name, err)
 }
 
 // WithoutPath leaves only the cause of a fault in a file, for a log that must not name it.

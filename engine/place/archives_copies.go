@@ -278,8 +278,8 @@ func (a *Archives) destroy(
 	if err == nil {
 		_, err = dropHeld(holds)
 	}
-	if err == nil && len(ids) > 0 {
-		err = checkUnlocked(ctx, file.File)
+	if err == nil && (len(ids) > 0 || len(file.ids) == 0) {
+		err = checkUnlocked(ctx, file.File, dryRun)
 	}
 	b.Channel = a.Store.KnownChannel(file.listed.Channel)
 	b.Detail["file"] = audit.Text(file.auditName)
@@ -293,7 +293,7 @@ func (a *Archives) destroy(
 			if b.Reason == deletion.ByPurge {
 				crash.At("purge.archive")
 			}
-			return a.takeOut(ctx, file, going)
+			return a.recordKept(b, a.takeOut(ctx, file, going))
 		}}
 		var result deletion.Result
 		if result, err = a.Deleter.Delete(ctx, b); err == nil && !result.Kept {

@@ -38,7 +38,7 @@ func (a *Archives) Count(ctx context.Context, q *search.Query, progress access.P
 	}
 	for _, listed := range l.Missing {
 		if inReach(listed.Channel) {
-			gap := search.Unsearched{Channel: listed.Channel, File: listed.File, Count: 1, Cause: whyMissing(p)}
+			gap := search.Unsearched{Channel: listed.Channel, File: listed.File, Count: 1, Cause: l.whyMissing(p, listed)}
 			found.Gaps = append(found.Gaps, gap)
 		}
 	}

@@ -67,6 +67,9 @@ func (a *Archives) chooseArchives(ctx context.Context, p *Purge) error {
 	if err != nil {
 		return err
 	}
+	if p.Preview {
+		l.FindOldVersions(ctx, settings)
+	}
 	if settings.Archive != nil {
 		p.Answer(KindArchives, KindArchives)
 	}
@@ -78,7 +81,7 @@ func (a *Archives) chooseArchives(ctx context.Context, p *Purge) error {
 	}
 	for _, listed := range l.Missing {
 		if p.mayReach(listed) {
-			gap := search.Unsearched{Channel: listed.Channel, File: listed.File, Count: 1, Cause: whyMissing(settings)}
+			gap := search.Unsearched{Channel: listed.Channel, File: listed.File, Count: 1, Cause: l.whyMissing(settings, listed)}
 			p.archiveGap(gap, "missing: "+listed.File)
 			away = true
 		}

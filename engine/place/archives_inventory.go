@@ -1,6 +1,7 @@
 package place
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -33,7 +34,13 @@ type Listing struct {
 	Missing, Forgotten []event.ArchiveListed
 	// Err is why the store may have more than Files.
 	Err error
+	// ListErr is set, with Err, if the listing itself failed. Nothing then counts as missing.
+	ListErr error
 
+	// stamps has, by its name, the stamp of each file that is known to be the archive which the name says.
+	stamps map[string]string
+	// misnamed has the last part of each name under which the store has another archive than the one it was given to.
+	misnamed map[string]bool
 	// listed has the inventory's entry for each file that has one, by the file's name.
 	listed map[string]event.ArchiveListed
 	// oldVersions is those that Tidy could not remove.
@@ -42,9 +49,10 @@ type Listing struct {
 
 // ListArchives holds a project's archive store against an inventory.
 func ListArchives(ctx context.Context, p *project.Settings, inventory []event.ArchiveListed) Listing {
-	l := Listing{listed: map[string]event.ArchiveListed{}}
+	l := Listing{listed: map[string]event.ArchiveListed{}, misnamed: map[string]bool{}}
 	if store := p.ArchiveStore(); store != nil {
-		l.Files, l.Err = archive.All(ctx, store)
+		l.Files, l.stamps, l.ListErr = archive.AllStamped(ctx, store)
+		l.Err = l.ListErr
 	}
 	unfound := make(map[string]event.ArchiveListed, len(inventory))
 	for _, listed := range inventory {
@@ -52,10 +60,16 @@ func ListArchives(ctx context.Context, p *project.Settings, inventory []event.Ar
 	}
 	var renamed []archive.File
 	for _, file := range l.Files {
-		if listed, ok := unfound[path.Base(file.Name)]; ok {
+		listed, known := unfound[path.Base(file.Name)]
+		_, own := archive.NamedAt(file.Name)
+		switch {
+		case known && l.isAnother(ctx, p, file, listed):
+			l.misnamed[path.Base(file.Name)] = true
+			renamed = append(renamed, file)
+		case known:
 			l.listed[file.Name] = listed
 			delete(unfound, path.Base(file.Name))
-		} else if _, own := archive.NamedAt(file.Name); !own {
+		case !own:
 			renamed = append(renamed, file)
 		}
 	}
@@ -68,12 +82,29 @@ func ListArchives(ctx context.Context, p *project.Settings, inventory []event.Ar
 	return l
 }
 
+// isAnother reports whether a file's header shows that it is not the archive which the inventory has under its name.
+// It opens only a file that has changed since that was last checked.
+func (l *Listing) isAnother(ctx context.Context, p *project.Settings, file archive.File, listed event.ArchiveListed) bool {
+	if listed.Stamp != "" && listed.Stamp == l.stamps[file.Name] {
+		return false
+	}
+	header, err := file.Header(ctx, p.ArchiveKeys())
+	another := err == nil && (header.Contradicts(file.Name) || header.Channel != listed.Channel)
+	if another || err != nil { // whoever reads it reports the error
+		delete(l.stamps, file.Name)
+	}
+	return another
+}
+
 // addAbsent files an archive that is on the inventory, and was not in the store.
 func (l *Listing) addAbsent(ctx context.Context, store archive.Store, listed event.ArchiveListed) {
 	_, inBucket := store.(archive.Versioned)
 	switch {
 	case listed.Forgotten != 0:
 		l.Forgotten = append(l.Forgotten, listed)
+	case l.ListErr != nil:
+	case l.misnamed[path.Base(listed.File)]:
+		l.Missing = append(l.Missing, listed)
 	case listed.Unconfirmed && inBucket:
 		// An upload that a stop cut short leaves no trace, so nobody can be asked to bring this one back.
 		l.Forgotten = append(l.Forgotten, listed)
@@ -137,19 +168,23 @@ func (l Listing) Problems(p *project.Settings) (problems []fault.Problem) {
 	}
 	for _, listed := range l.Missing {
 		problems = append(problems, fault.Problem{
-			Part: "archives", File: listed.File, Code: alarm.ArchiveMissing, Message: whyMissing(p), Hint: hintMissing,
+			Part: "archives", File: listed.File, Code: alarm.ArchiveMissing, Message: l.whyMissing(p, listed),
+			Hint: hintMissing,
 		})
 	}
 	for _, old := range l.oldVersions {
 		problems = append(problems, fault.Problem{
 			Part: "archives", File: old.Name, Code: "archive-old-version", Message: old.Error(),
-			Hint: "`ebb retention` removes it, unless it is locked or the current version is damaged or deleted",
+			Hint: "`ebb retention` removes it, unless it is locked or the current version is damaged, deleted or another archive",
 		})
 	}
 	return problems
 }
 
-func whyMissing(p *project.Settings) string {
+func (l Listing) whyMissing(p *project.Settings, listed event.ArchiveListed) string {
+	if l.misnamed[path.Base(listed.File)] {
+		return "Ebb wrote this archive, and the file under its name in " + archivesAt(p) + " is another archive"
+	}
 	if p.Archive == nil {
 		return "Ebb wrote this archive, and the project no longer has an archive folder"
 	}
@@ -204,6 +239,10 @@ func (a *Archives) StoreAlarms(ctx context.Context) (alarms []alarm.Alarm, reach
 		alarms = append(alarms, alarm.Alarm{
 			Code: alarm.ArchiveMissing, Hint: "`ebb archive list` names each; " + hintMissing,
 			Message: fmt.Sprintf("%s missing, the oldest being %s", count, l.Missing[0].File),
+		})
+	case l.ListErr != nil && ctx.Err() == nil:
+		alarms = append(alarms, alarm.Alarm{
+			Code: alarm.ArchiveUnreachable, Message: "the archives cannot be listed: " + WithoutPath(l.ListErr).Error(),
 		})
 	case errors.Is(l.Err, errOtherVolume):
 		alarms = append(alarms, alarm.Alarm{Code: alarm.ArchiveMissing, Message: l.Err.Error()})
@@ -269,7 +308,7 @@ func (a *Archives) Tidy(ctx context.Context) (Listing, error) {
 		return l, err
 	}
 	if l.Err == nil {
-		l.Err = l.removeOldVersions(ctx, p)
+		l.Err = a.removeOldVersions(ctx, &l, p)
 	}
 	if len(l.listed) > 0 && l.Err == nil {
 		// A store that cannot be written to can still be searched, and the next archive reports it.
@@ -278,25 +317,31 @@ func (a *Archives) Tidy(ctx context.Context) (Listing, error) {
 	return l, ctx.Err()
 }
 
-// TakeIn returns the events that put on the inventory the archives that the store has and it lacks.
+// TakeIn returns the events that put on the inventory the archives that the store has and it lacks,
+// and the stamps of those that have changed.
 func (l Listing) TakeIn(ctx context.Context, p *project.Settings) []event.Event {
 	var found []event.Event
 	for _, file := range l.Files {
 		listed, known := l.listed[file.Name]
-		if known && listed.Forgotten == 0 && !listed.Unconfirmed {
+		stamp := listed.Stamp
+		if path.Base(listed.File) == path.Base(file.Name) {
+			stamp = cmp.Or(l.stamps[file.Name], stamp)
+		}
+		if known && listed.Forgotten == 0 && !listed.Unconfirmed && listed.Stamp == stamp {
 			continue
 		}
 		if !known {
 			// A name that someone chose may be an identifier, and a file that does not open may be another project's.
 			_, own := archive.NamedAt(file.Name)
 			header, err := file.Header(ctx, p.ArchiveKeys())
-			if !own || err != nil {
+			if !own || err != nil || header.Contradicts(file.Name) || l.misnamed[path.Base(file.Name)] {
 				continue
 			}
 			listed = event.ArchiveListed{File: header.Channel + "/" + path.Base(file.Name), Channel: header.Channel}
 		}
 		listed.Forgotten = 0
 		listed.Unconfirmed = false
+		listed.Stamp = stamp
 		l.listed[file.Name] = listed
 		found = append(found, &listed)
 	}

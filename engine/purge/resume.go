@@ -30,14 +30,28 @@ func (purger *Purger) unfinishedPurges() (all []event.PurgeBegan, err error) {
 func (purger *Purger) unfinishedLike(p *purge) (like []event.PurgeBegan, err error) {
 	all, err := purger.unfinishedPurges()
 	for _, began := range all {
-		// One that cannot be read is the sweep's to report.
-		s, err := purger.Store.Selector(began.Selector)
-		sameSelector := err == nil && slices.Equal(event.Marshal(&s), event.Marshal(&p.Query.Selector))
-		if sameSelector && (p.Began.IncludePending || !began.IncludePending) {
+		if purger.isPartOf(began, p.Query.Selector, p.Began.IncludePending) {
 			like = append(like, began)
 		}
 	}
 	return like, err
+}
+
+// isPartOf reports whether a later purge with that selector does all of an unfinished purge's work.
+func (purger *Purger) isPartOf(began event.PurgeBegan, later event.Selector, includePending bool) bool {
+	// One that cannot be read is the sweep's to report.
+	s, err := purger.Store.Selector(began.Selector)
+	sameSelector := err == nil && slices.Equal(event.Marshal(&s), event.Marshal(&later))
+	return sameSelector && (includePending || !began.IncludePending)
+}
+
+// takesOver reports whether one unfinished purge is a rerun of another.
+func (purger *Purger) takesOver(later, earlier event.PurgeBegan) bool {
+	if later.Selector.Slot <= earlier.Selector.Slot {
+		return false
+	}
+	s, err := purger.Store.Selector(later.Selector)
+	return err == nil && purger.isPartOf(earlier, s, later.IncludePending)
 }
 
 // Resume goes on with the purges that a stop cut short, or that wait for a place. It passes over those that wait only
@@ -59,11 +73,13 @@ func (purger *Purger) Repeat(ctx context.Context) error {
 	return errors.Join(purger.reopenLost(ctx, true), purger.resumeEach(ctx, func(event.PurgeBegan) bool { return true }))
 }
 
-// resumeEach lets no purge that fails hold up the others.
+// resumeEach lets no purge that fails hold up the others. A rerun that was stopped in its turn still takes over
+// the runs before it, so that one receipt counts each message once.
 func (purger *Purger) resumeEach(ctx context.Context, wanted func(event.PurgeBegan) bool) error {
 	all, failure := purger.unfinishedPurges()
 	for _, began := range all {
-		if !wanted(began) {
+		takesOver := func(later event.PurgeBegan) bool { return purger.takesOver(later, began) && wanted(later) }
+		if !wanted(began) || slices.ContainsFunc(all, takesOver) {
 			continue
 		}
 		if err := purger.resumePurge(ctx, began); err != nil && failure == nil {
@@ -84,7 +100,12 @@ func (purger *Purger) resumePurge(ctx context.Context, began event.PurgeBegan) e
 	if err != nil {
 		return err
 	}
-	p.Earlier = []event.PurgeBegan{began}
+	all, err := purger.unfinishedPurges()
+	if err != nil {
+		return err
+	}
+	p.Earlier = slices.DeleteFunc(all, func(earlier event.PurgeBegan) bool { return !purger.takesOver(began, earlier) })
+	p.Earlier = append(p.Earlier, began)
 	if err := p.finish(ctx); err != nil {
 		return err
 	}

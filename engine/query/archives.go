@@ -10,6 +10,7 @@ import (
 
 	"ebb/archive"
 	"ebb/engine/access"
+	"ebb/engine/alarm"
 	"ebb/engine/auditlog"
 	"ebb/engine/fault"
 	"ebb/engine/place"
@@ -52,6 +53,11 @@ func (r *Reader) Archives(
 		case info.Err != nil:
 			result.Problems = append(result.Problems, fault.Problem{
 				Part: "archives", File: info.File, Code: "archive-unreadable", Message: info.Err.Error(),
+			})
+		case len(req.Files) > 0 && (archive.Header{Step: info.Step, Created: info.Created}).Contradicts(files[i].Name):
+			result.Problems = append(result.Problems, fault.Problem{
+				Part: "archives", File: info.File, Code: alarm.ArchiveMissing,
+				Message: "the file is another archive than the one that Ebb wrote under this name",
 			})
 		default:
 			result.Archives = append(result.Archives, info)

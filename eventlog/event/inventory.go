@@ -36,6 +36,8 @@ type ArchiveListed struct {
 	Forgotten int64 `msgpack:"x,omitempty"`
 	// Unconfirmed is set from just before the file gets its name until Ebb has seen it under that name.
 	Unconfirmed bool `msgpack:"u,omitempty"`
+	// Stamp is what the store's listing said of the file when its header last showed it to be this archive.
+	Stamp string `msgpack:"s,omitempty"`
 }
 
 // ArchiveRemoved takes an archive that Ebb deleted off the inventory.

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -53,18 +54,25 @@ func isArchiveName(name string) bool {
 	return strings.Count(name, "/") == 1 && !strings.HasSuffix(name, "/")
 }
 
-func (a archives) List(ctx context.Context) (names []string, err error) {
+func (a archives) List(ctx context.Context) ([]string, error) {
+	stamps, err := a.Stamps(ctx)
+	return slices.Sorted(maps.Keys(stamps)), err
+}
+
+// Stamps returns the ETag of each file, by its name.
+func (a archives) Stamps(ctx context.Context) (map[string]string, error) {
 	b, err := a.settings.bucket()
 	if err != nil {
 		return nil, err
 	}
+	stamps := map[string]string{}
 	err = b.list(ctx, minio.ListObjectsOptions{Prefix: a.prefix, Recursive: true}, func(object minio.ObjectInfo) error {
 		if name := strings.TrimPrefix(object.Key, a.prefix); isArchiveName(name) {
-			names = append(names, name)
+			stamps[name] = object.ETag
 		}
 		return nil
 	})
-	return names, err
+	return stamps, err
 }
 
 func (a archives) WithOldVersions(ctx context.Context) ([]string, error) {
@@ -85,20 +93,58 @@ func (a archives) head(ctx context.Context, name string) (*bucket, minio.ObjectI
 	return b, object, err
 }
 
-func (a archives) RemoveOldVersions(ctx context.Context, name string) error {
-	b, current, err := a.head(ctx, name)
+func (a archives) OldVersions(ctx context.Context, name string) ([]string, error) {
+	b, err := a.settings.bucket()
+	if err != nil {
+		return nil, err
+	}
+	return b.oldVersions(ctx, a.prefix+name)
+}
+
+func (a archives) OpenVersion(ctx context.Context, name, version string) (io.ReadCloser, error) {
+	b, err := a.settings.bucket()
+	if err != nil {
+		return nil, err
+	}
+	r := &reader{ctx: ctx, bucket: b, key: a.prefix + name}
+	object, err := r.request(minio.GetObjectOptions{VersionID: version})
+	if err != nil {
+		return nil, err
+	}
+	if err := a.lockOn(object); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	r.info = infoOf(name, object)
+	return r, nil
+}
+
+func (a archives) RemoveVersion(ctx context.Context, name, version string) error {
+	b, err := a.settings.bucket()
 	if err != nil {
 		return err
 	}
-	return b.removeVersions(ctx, current.Key, cmp.Or(current.VersionID, nullVersion))
+	return b.removeVersion(ctx, a.prefix+name, version)
 }
 
 func (a archives) CheckUnlocked(ctx context.Context, name string) error {
-	_, current, err := a.head(ctx, name)
-	if err != nil {
-		return err
+	_, _, err := a.changeable(ctx, name)
+	return err
+}
+
+// changeable is head for a file that is about to be replaced or deleted.
+func (a archives) changeable(ctx context.Context, name string) (*bucket, minio.ObjectInfo, error) {
+	b, current, err := a.head(ctx, name)
+	if err = cmp.Or(err, a.lockOn(current)); err != nil {
+		return b, current, err
 	}
-	return a.lockOn(current)
+	old, err := b.oldVersions(ctx, current.Key)
+	if err == nil && len(old) > 0 {
+		err = &filesystem.Error{
+			Connection: a.settings.Name, Err: errors.Join(archive.ErrLocked, archive.ErrOldVersion),
+			Text: "the archive stays as it is while the bucket keeps an old version of it",
+		}
+	}
+	return b, current, err
 }
 
 // lockOn sees a lock only if the key may read locks. Otherwise the lock shows when a version is removed.
@@ -126,8 +172,8 @@ func (a archives) Put(ctx context.Context, name string) (archive.Draft, error) {
 
 // Replace refuses a locked archive: a new version would only hide the one that must stay.
 func (a archives) Replace(ctx context.Context, name string) (archive.Draft, error) {
-	b, current, err := a.head(ctx, name)
-	if err = cmp.Or(err, a.lockOn(current)); err != nil {
+	b, current, err := a.changeable(ctx, name)
+	if err != nil {
 		return nil, err
 	}
 	return &draft{ctx: ctx, bucket: b, key: current.Key, replaces: cmp.Or(current.VersionID, nullVersion)}, nil

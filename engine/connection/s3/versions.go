@@ -79,21 +79,42 @@ func (b *bucket) Erase(ctx context.Context, paths []string) error {
 	return group.Wait()
 }
 
+// eachVersion visits the versions and delete markers of a key, from the newest.
+func (b *bucket) eachVersion(ctx context.Context, key string, visit func(minio.ObjectInfo)) error {
+	options := minio.ListObjectsOptions{Prefix: key, Recursive: true, WithVersions: true, MaxKeys: 100}
+	return b.list(ctx, options, func(object minio.ObjectInfo) error {
+		if object.Key != key {
+			return errEnough // a key sorts before all that start with it
+		}
+		visit(object)
+		return nil
+	})
+}
+
+// oldVersions returns the ids of a key's versions but the current one, oldest first.
+func (b *bucket) oldVersions(ctx context.Context, key string) (versions []string, err error) {
+	if versioned, err := b.versioned(ctx); !versioned {
+		return nil, err
+	}
+	err = b.eachVersion(ctx, key, func(object minio.ObjectInfo) {
+		if !object.IsLatest && !object.IsDeleteMarker {
+			versions = append(versions, object.VersionID)
+		}
+	})
+	slices.Reverse(versions)
+	return versions, err
+}
+
 // removeVersions removes the versions of a key that are older than one, or with "" all of them. The oldest goes
 // first, so that a failure never brings back an old version as the current one.
 func (b *bucket) removeVersions(ctx context.Context, key, olderThan string) error {
 	var versions []string
 	older := olderThan == ""
-	options := minio.ListObjectsOptions{Prefix: key, Recursive: true, WithVersions: true, MaxKeys: 100}
-	err := b.list(ctx, options, func(object minio.ObjectInfo) error {
-		if object.Key != key {
-			return errEnough // a key sorts before all that start with it
-		}
+	err := b.eachVersion(ctx, key, func(object minio.ObjectInfo) {
 		if older {
 			versions = append(versions, object.VersionID)
 		}
 		older = older || object.VersionID == olderThan
-		return nil
 	})
 	if err != nil {
 		return err

@@ -260,6 +260,10 @@ func (i *Inventory) planForgetting(l place.Listing, req place.ForgetRequest) (na
 		}
 	}
 	switch {
+	case l.ListErr != nil && (req.Missing || len(unknown) > 0):
+		return nil, nil, fault.Errorf(fault.Failed, alarm.ArchiveUnreachable,
+			"the archives cannot be listed, so none is known to be missing: %v", l.ListErr).
+			WithHint("nothing was forgotten; mend the archive folder or its connection, and try again")
 	case len(unknown) == 0:
 		return names, events, nil
 	case slices.ContainsFunc(l.Files, func(f archive.File) bool { return path.Base(f.Name) == path.Base(unknown[0]) }):
