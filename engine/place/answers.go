@@ -29,6 +29,8 @@ type keptAnswer struct {
 	NextRow uint64 `json:"nextRow,omitempty"`
 	// Records, in the archives' answer, is the records whose older versions may be in an archive that was not read.
 	Records []keptRecord `json:"records,omitempty"`
+	// Fingerprints is the messages that the purge picked, and that a file in a source's own folder may still hold.
+	Fingerprints []uint64 `json:"fingerprints,omitempty"`
 }
 
 type keptRecord struct {
@@ -136,6 +138,37 @@ func (a Answers) keepRecords(p *Purge) error {
 		kept.Records = append(kept.Records, keptRecord{id, current})
 	}
 	return a.keep(p, kept)
+}
+
+// kindOwed is the kind of the note that has a channel's Fingerprints.
+const kindOwed = "owed"
+
+// KeepOwed keeps the sorted fingerprints of a channel's messages, for a run after their rows have gone.
+func (a Answers) KeepOwed(p *Purge, channel string, fingerprints []uint64) error {
+	if p.Preview || len(fingerprints) == 0 {
+		return nil
+	}
+	before, err := a.Owed(channel, p.Began)
+	if err != nil || slices.Equal(before, fingerprints) {
+		return err
+	}
+	return a.keep(p, keptAnswer{Place: audit.Place{Name: channel, Kind: kindOwed}, Final: true, Fingerprints: fingerprints})
+}
+
+// Owed returns what KeepOwed has kept for some purges.
+func (a Answers) Owed(channel string, purges ...event.PurgeBegan) (fingerprints []uint64, err error) {
+	for _, began := range purges {
+		all, err := a.kept(began)
+		if err != nil {
+			return nil, err
+		}
+		for _, kept := range all {
+			if kept.Place.Name == channel {
+				fingerprints = append(fingerprints, kept.Fingerprints...)
+			}
+		}
+	}
+	return fingerprints, nil
 }
 
 // recall gives a purge what its earlier runs knew and the archives cannot tell it.

@@ -14,9 +14,17 @@ import (
 func (box *Inbox) cursorPrefix() string { return box.name + "/" }
 
 // cursorTag stands for a cursor, whose name may be an identifier.
-func (box *Inbox) cursorTag(identity string) string {
-	tag := box.Store.Tags.Tag("file", box.name, identity)
-	return box.cursorPrefix() + hex.EncodeToString(tag[:])
+func (box *Inbox) cursorTag(identity string) string { return cursorTag(box.Store, box.name, identity) }
+
+func cursorTag(store *projections.Store, channel, identity string) string {
+	tag := store.Tags.Tag("file", channel, identity)
+	return channel + "/" + hex.EncodeToString(tag[:])
+}
+
+// Taken counts the messages that a channel's source has stored from a file, until the file is known to have gone.
+func Taken(store *projections.Store, channel, identity string) int {
+	tag := cursorTag(store, channel, identity)
+	return projections.Look(store, func(s *event.Checkpoint) int { return s.Files[tag] })
 }
 
 // cursorNote starts the name of the note that has a cursor's Value.
@@ -50,8 +58,7 @@ func (box *Inbox) commitCursors(cursors []connector.Cursor) error {
 func (box *Inbox) Cursor(name string) (connector.Cursor, error) {
 	tag := box.cursorTag(name)
 	value, err := box.Store.Note(cursorNote + tag)
-	count := projections.Look(box.Store, func(s *event.Checkpoint) int { return s.Files[tag] })
-	return connector.Cursor{Name: name, Count: count, Value: value}, err
+	return connector.Cursor{Name: name, Count: Taken(box.Store, box.name, name), Value: value}, err
 }
 
 // Forget implements connector.Receiver.

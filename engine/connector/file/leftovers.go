@@ -35,6 +35,9 @@ func (s SourceSettings) Leftovers() []Leftovers {
 	}
 }
 
+// Reads reports whether the source reads a file of that name in its own folder.
+func (s SourceSettings) Reads(name string) bool { return s.takes(name) && !ignored(name) }
+
 // OldVersions counts the files that the source has taken or set aside, and of which a bucket still has an old version.
 func (s SourceSettings) OldVersions(ctx context.Context) (count int, err error) {
 	files, err := openFileSystem(s.Remote)
@@ -52,7 +55,7 @@ func (s SourceSettings) OldVersions(ctx context.Context) (count int, err error) 
 			return 0, err
 		}
 		for _, name := range names {
-			if folder != "" || s.takes(name) && !ignored(name) {
+			if folder != "" || s.Reads(name) {
 				count++
 			}
 		}

@@ -202,11 +202,14 @@ func (s *Source) alarm(code string, cause error) {
 	}
 }
 
-// identity names what a cursor counts. The format and the limit decide which messages a file has, so a
-// count made under others would skip the wrong ones.
 func (s *Source) identity(e *entry) string {
-	return fmt.Sprintf("%s/%d/%d/%s/%s/%d", e.Name, e.Size, e.Modified, e.Version,
-		s.options.Format.Name, min(e.Size, s.options.MaxMessage))
+	return Identity(e.Info, s.options.Format.Name, s.options.MaxMessage)
+}
+
+// Identity names what a cursor counts. The format and the limit decide which messages a file has, so a
+// count made under others would skip the wrong ones.
+func Identity(f Info, format string, maxMessage int64) string {
+	return fmt.Sprintf("%s/%d/%d/%s/%s/%d", f.Name, f.Size, f.Modified, f.Version, format, min(f.Size, maxMessage))
 }
 
 // release lets go the cursor of a file that has left the folder or changed.

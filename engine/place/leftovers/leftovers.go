@@ -51,11 +51,15 @@ func (r Rule) Period() retention.Period {
 	return r.Retention.Content
 }
 
-func leftoversOf(c *config.Channel) []file.Leftovers {
-	if c.Source == nil {
-		return nil
+func fileSourceOf(c *config.Channel) (source file.SourceSettings, ok bool) {
+	if c.Source != nil {
+		source, ok = c.Source.Settings.(file.SourceSettings)
 	}
-	if source, ok := c.Source.Settings.(file.SourceSettings); ok {
+	return source, ok
+}
+
+func leftoversOf(c *config.Channel) []file.Leftovers {
+	if source, ok := fileSourceOf(c); ok {
 		return source.Leftovers()
 	}
 	return nil

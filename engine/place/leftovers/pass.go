@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -45,6 +46,8 @@ type folderPass struct {
 	rule   Rule
 	schema *project.Schema
 	choose chooser
+	// only, if it is set, leaves out the files for which it is false.
+	only   func(file.Info) bool
 	batch  deletion.Batch
 	dryRun bool
 	// archives is set if what goes must be archived first.
@@ -109,7 +112,7 @@ func (p *folderPass) run(ctx context.Context) (err error) {
 // read returns a file if any message of it is chosen.
 func (p *folderPass) read(ctx context.Context, info file.Info) (*leftoverFile, error) {
 	modified := time.Unix(0, info.Modified)
-	if !p.choose.opens(modified) {
+	if p.only != nil && !p.only(info) || !p.choose.opens(modified) {
 		return nil, nil
 	}
 	if info.Size > maxFile {
@@ -118,6 +121,9 @@ func (p *folderPass) read(ctx context.Context, info file.Info) (*leftoverFile, e
 		return nil, nil
 	}
 	data, err := p.folder.Read(ctx, info)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil // it has gone since the folder was listed
+	}
 	if err != nil {
 		p.unread++
 		p.cause = err

@@ -22,11 +22,16 @@ func (l *Leftovers) Remove(ctx context.Context, p *place.Purge) error {
 func (l *Leftovers) search(ctx context.Context, p *place.Purge, choose func(*purging) chooser) error {
 	settings := l.Settings.Current()
 	reportSourceVersions(ctx, p, settings)
+	// A source's own folder comes first, so that a file which is set aside meanwhile is found in one or the other.
+	owed, err := l.searchSources(ctx, p, settings, choose)
+	if err != nil {
+		return err
+	}
 	for _, r := range Rules(settings) {
 		if cmp.Or(p.Query.Channel, r.Channel) != r.Channel {
 			continue
 		}
-		taking := &purging{Purge: p, store: l.Store, rule: r, now: l.Deleter.Now()}
+		taking := &purging{Purge: p, store: l.Store, rule: r, now: l.Deleter.Now(), owed: owed[r.Channel]}
 		batch := deletion.Batch{Caller: p.Caller, Reason: deletion.ByPurge, Detail: p.BatchDetail()}
 		pass := &folderPass{
 			Leftovers: l, rule: r, schema: settings.Schema(r.Channel), batch: batch, dryRun: p.Preview,
@@ -58,29 +63,41 @@ type purging struct {
 	now   time.Time
 	store *projections.Store
 	// stored says, by the fingerprint of each stored message that the purge picked, whether a hold keeps it.
-	stored                       map[uint64]bool
+	stored map[uint64]bool
+	// owed has the fingerprints of the messages that the purge has found in the source's own folder, in any of its runs.
+	owed map[uint64]bool
+	// unread is set for files that the source may not have read yet.
+	unread bool
+
 	unsearched, untied, withheld int
 }
 
-// opens passes over a file that was set aside well after the purge began, as messages that came later are left too.
-func (t *purging) opens(modified time.Time) bool {
+func (t *purging) opens(modified time.Time) bool { return t.selectsIn(modified) || len(t.owed) > 0 }
+
+// selectsIn is false for a file that was set aside well after the purge began, as messages that came later are left too.
+func (t *purging) selectsIn(modified time.Time) bool {
 	began := projections.Time(t.Began.At)
 	return began.IsZero() || modified.Before(began.Add(time.Minute)) || modified.After(t.now)
 }
 
-func (t *purging) takes(m *message, _ time.Time) (bool, error) {
+func (t *purging) takes(m *message, modified time.Time) (bool, error) {
 	q := t.Query
 	if err := t.findStored(); err != nil {
 		return false, err
 	}
-	held, alsoStored := t.stored[t.store.Tags.Fingerprint(t.rule.Channel, m.hash[:])]
+	fingerprint := t.fingerprint(m)
+	held, alsoStored := t.stored[fingerprint]
 	if held {
 		t.withheld++
 		return false, nil
 	}
 	wholeChannel := q.Message == 0 && q.Tenant == "" && len(q.Where) == 0
 	switch {
-	case alsoStored, wholeChannel, q.Picks(&m.row, &m.reading):
+	case alsoStored, t.owed[fingerprint]:
+		return true, nil
+	case t.unread, !t.selectsIn(modified):
+		return false, nil
+	case wholeChannel, q.Picks(&m.row, &m.reading):
 		return true, nil
 	case q.CannotSearch(&m.row):
 		t.unsearched++
@@ -88,6 +105,10 @@ func (t *purging) takes(m *message, _ time.Time) (bool, error) {
 		t.untied++
 	}
 	return false, nil
+}
+
+func (t *purging) fingerprint(m *message) uint64 {
+	return t.store.Tags.Fingerprint(t.rule.Channel, m.hash[:])
 }
 
 func (t *purging) findStored() error {

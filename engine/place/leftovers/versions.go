@@ -3,9 +3,8 @@ package leftovers
 import (
 	"cmp"
 	"context"
-	"ebb/engine/place"
 
-	"ebb/engine/connector/file"
+	"ebb/engine/place"
 	"ebb/engine/project"
 )
 
@@ -13,11 +12,8 @@ import (
 // a file's versions as it takes it, so these are what a lock or a missing right has kept.
 func reportSourceVersions(ctx context.Context, p *place.Purge, settings *project.Settings) {
 	for _, c := range settings.Channels {
-		if c.Source == nil || cmp.Or(p.Query.Channel, c.Name) != c.Name {
-			continue
-		}
-		source, ok := c.Source.Settings.(file.SourceSettings)
-		if !ok {
+		source, ok := fileSourceOf(c)
+		if !ok || cmp.Or(p.Query.Channel, c.Name) != c.Name {
 			continue
 		}
 		name := c.Name + "/versions"
