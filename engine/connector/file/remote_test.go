@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/minio/minio-go/v7"
+
 	"ebb/engine/config"
 	"ebb/engine/connection/s3"
 	"ebb/engine/connection/servertest"
@@ -224,5 +226,21 @@ func BenchmarkSFTP(b *testing.B) {
 			}
 			b.ReportMetric(float64(b.N*files)/b.Elapsed().Seconds(), "files/s")
 		})
+	}
+}
+
+func TestABucketThatLocksNewObjectsKeepsEachStageAsAnOldVersion(t *testing.T) {
+	t.Parallel()
+	bucket := servertest.NewS3(t).NewBucket("media", servertest.Lockable)
+	check(t, bucket.Client.SetObjectLockConfig(t.Context(), bucket.Name, new(minio.Compliance), new(uint(1)), new(minio.Days)))
+	var r ct.Receiver
+	d := writeOver(t, DestinationSettings{Remote: bucket.Settings(), Dir: "out", Name: "sub/{id}.hl7"}, &r)
+	ct.WantStatuses(t, ct.Send(t, d, "text"), connector.Delivered)
+	kept := slices.Compact(bucket.Versions(""))
+	if want := []string{"out/" + d.prefix + "1-1-sub%2F1.hl7", "out/sub/1.hl7"}; !slices.Equal(kept, want) {
+		t.Errorf("the bucket has %q, want %q", kept, want)
+	}
+	if visible := ct.Must(d.stages(t.Context())); len(visible) > 0 || len(r.Alarms()) > 0 {
+		t.Errorf("the stages are %v, and the alarms %v", visible, r.Alarms())
 	}
 }
