@@ -31,7 +31,7 @@ func TestModelWithAnObserver(t *testing.T) {
 	seeds, _ := strconv.Atoi(os.Getenv("EBB_MODEL_SEEDS"))
 	var all []int
 	if seeds == 0 {
-		all = []int{2020, 2249, 3758, 3848} // each of these has shown a fault after a restore
+		all = []int{2020, 2249, 3758, 3848, 4898} // each of these has shown a fault after a restore
 	}
 	for n := range cmp.Or(seeds, 8) {
 		all = append(all, first+n)

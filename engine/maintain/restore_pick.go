@@ -120,8 +120,12 @@ func (p *picker) pick(row *projections.Row) (deletion.Reason, error) {
 	return "", nil
 }
 
-// ofPurgedRecord reports whether a row is an older version of a record that a purge covered.
+// ofPurgedRecord reports whether a row is an older version of a record that a purge covered, and no hold keeps it.
 func (p *picker) ofPurgedRecord(row *projections.Row) (bool, error) {
+	subject, tags, err := p.tagged(row)
+	if err != nil || p.heldFrom(p.later.last.ID, subject, tags) {
+		return false, err
+	}
 	secret, err := p.Store.Secret(row)
 	if err != nil {
 		return false, err
@@ -139,23 +143,14 @@ func (p *picker) ofPurgedRecord(row *projections.Row) (bool, error) {
 
 // selected returns the reason of a selection that takes in a row, or "".
 func (p *picker) selected(row *projections.Row) (deletion.Reason, error) {
-	values, err := p.Store.Values(row)
+	subject, tags, err := p.tagged(row)
 	if err != nil {
 		return "", err
 	}
-	today := p.today[row.Channel]
-	if today != nil && row.Dropped == 0 && today.Derivation != p.Store.Defined(row.Channel).Derivation {
-		reading, err := p.readAgain(row, today)
-		if err != nil {
-			return "", err
-		}
-		values = append(values, place.ValuesOf(reading)...)
-	}
-	tags := p.Store.AuditTags(values)
-	subject := projections.Subject{ID: row.ID, Channel: row.Channel, Ancestors: row.Ancestors}
 	for _, tag := range append(tags, "") {
 		for _, s := range p.byTag[tag] {
-			if row.ID < s.before && projections.MatchesTags(s.TaggedSelector, subject, tags) && !p.heldFrom(s, subject, tags) {
+			matches := row.ID < s.before && projections.MatchesTags(s.TaggedSelector, subject, tags)
+			if matches && !p.heldFrom(s.entry, subject, tags) {
 				return s.reason, nil
 			}
 		}
@@ -163,12 +158,29 @@ func (p *picker) selected(row *projections.Row) (deletion.Reason, error) {
 	return "", nil
 }
 
-// heldFrom reports whether a hold that still stands keeps a message from a selection. It does if it came first, or
-// if the message had a copy left for it to cover.
-func (p *picker) heldFrom(s selection, subject projections.Subject, tags []string) bool {
+// tagged returns a row as selectors of tags see it, by the backup's definitions and by today's.
+func (p *picker) tagged(row *projections.Row) (subject projections.Subject, tags []string, err error) {
+	values, err := p.Store.Values(row)
+	if err != nil {
+		return subject, nil, err
+	}
+	today := p.today[row.Channel]
+	if today != nil && row.Dropped == 0 && today.Derivation != p.Store.Defined(row.Channel).Derivation {
+		reading, err := p.readAgain(row, today)
+		if err != nil {
+			return subject, nil, err
+		}
+		values = append(values, place.ValuesOf(reading)...)
+	}
+	return projections.Subject{ID: row.ID, Channel: row.Channel, Ancestors: row.Ancestors}, p.Store.AuditTags(values), nil
+}
+
+// heldFrom reports whether a hold that still stands keeps a message from the deletion that an entry records. It does if
+// it came first, or if the message had a copy left for it to cover.
+func (p *picker) heldFrom(entry uint64, subject projections.Subject, tags []string) bool {
 	archived := !p.later.unarchived.Contains(subject.ID)
 	for _, hold := range p.later.holds {
-		if (archived || hold.ID < s.entry) && projections.MatchesTags(auditlog.SelectorOf(hold), subject, tags) {
+		if (archived || hold.ID < entry) && projections.MatchesTags(auditlog.SelectorOf(hold), subject, tags) {
 			return true
 		}
 	}
