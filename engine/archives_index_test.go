@@ -14,7 +14,9 @@ import (
 	"ebb/archive"
 	"ebb/engine/access"
 	"ebb/engine/purge"
+	"ebb/eventlog"
 	"ebb/eventlog/audit"
+	"ebb/eventlog/event"
 )
 
 func TestAPurgeOpensOnlyTheArchivesThatCanMatch(t *testing.T) {
@@ -80,6 +82,15 @@ func BenchmarkPurgeOnePatient(b *testing.B) {
 	e, err := Open(b.Context(), dir, Options{})
 	must(err)
 	defer e.Close()
+	// A purge leaves the ids that the store has yet to give.
+	must(e.log.Commit(func(tx eventlog.Tx) (err error) {
+		taken := &event.IDsTaken{First: tx.NextID(), Count: 200 * 500}
+		for i := 0; i < taken.Count && err == nil; i++ {
+			_, _, err = tx.NewMessage()
+		}
+		tx.Add(taken)
+		return err
+	}))
 	erase := func(patient string) int {
 		result, err := e.Service.Purge(b.Context(), access.System(), purge.PurgeRequest{Selector: mrn(patient), Reason: "asked", Yes: true})
 		must(err)

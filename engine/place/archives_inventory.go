@@ -338,6 +338,7 @@ func (l Listing) TakeIn(ctx context.Context, p *project.Settings) []event.Event 
 				continue
 			}
 			listed = event.ArchiveListed{File: header.Channel + "/" + path.Base(file.Name), Channel: header.Channel}
+			stamp = l.stamps[file.Name]
 		}
 		listed.Forgotten = 0
 		listed.Unconfirmed = false
