@@ -1,7 +1,6 @@
 package receive
 
 import (
-	"encoding/hex"
 	"strings"
 
 	"ebb/engine/connector"
@@ -14,18 +13,7 @@ import (
 func (box *Inbox) cursorPrefix() string { return box.name + "/" }
 
 // cursorTag stands for a cursor, whose name may be an identifier.
-func (box *Inbox) cursorTag(identity string) string { return cursorTag(box.Store, box.name, identity) }
-
-func cursorTag(store *projections.Store, channel, identity string) string {
-	tag := store.Tags.Tag("file", channel, identity)
-	return channel + "/" + hex.EncodeToString(tag[:])
-}
-
-// Taken counts the messages that a channel's source has stored from a file, until the file is known to have gone.
-func Taken(store *projections.Store, channel, identity string) int {
-	tag := cursorTag(store, channel, identity)
-	return projections.Look(store, func(s *event.Checkpoint) int { return s.Files[tag] })
-}
+func (box *Inbox) cursorTag(identity string) string { return box.Store.Tags.Cursor(box.name, identity) }
 
 // cursorNote starts the name of the note that has a cursor's Value.
 const cursorNote = "cursor/"
@@ -58,7 +46,7 @@ func (box *Inbox) commitCursors(cursors []connector.Cursor) error {
 func (box *Inbox) Cursor(name string) (connector.Cursor, error) {
 	tag := box.cursorTag(name)
 	value, err := box.Store.Note(cursorNote + tag)
-	return connector.Cursor{Name: name, Count: Taken(box.Store, box.name, name), Value: value}, err
+	return connector.Cursor{Name: name, Count: box.Store.Taken(box.name, name), Value: value}, err
 }
 
 // Forget implements connector.Receiver.

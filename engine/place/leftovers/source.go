@@ -10,7 +10,6 @@ import (
 	"ebb/engine/connector/file"
 	"ebb/engine/place"
 	"ebb/engine/project"
-	"ebb/engine/receive"
 )
 
 // searchSources looks in each source's own folder for files that were read and have not been removed. It changes none,
@@ -69,7 +68,7 @@ func (l *Leftovers) searchSource(
 	pass := &folderPass{Leftovers: l, rule: t.rule, schema: schema, choose: choose, dryRun: true}
 	read := map[string]bool{}
 	pass.only = func(f file.Info) bool {
-		read[f.Name] = receive.Taken(l.Store, t.rule.Channel, file.Identity(f, schema.Format.Name, settings.Limits.MaxMessage)) > 0
+		read[f.Name] = l.Store.Taken(t.rule.Channel, file.Identity(f, schema.Format.Name, settings.Limits.MaxMessage)) > 0
 		return read[f.Name]
 	}
 	err := pass.run(ctx)
