@@ -30,6 +30,7 @@ func TestADeadDestinationHoldsUpNothingElse(t *testing.T) {
 	r.awaitSink(live, 20)
 	opsSame(t, live.Received(), opsADTs(1, 20))
 	ct.Eventually(t, "the cause is shown", func() bool { return r.status().Destinations[0].Code == "connection-refused" })
+	ct.Eventually(t, "the last live delivery is recorded", func() bool { return r.status().Destinations[2].Backlog == 0 })
 	opsSame(t, r.Alarms(), map[string]string{})
 	r.Advance(16 * time.Minute)
 	opsHas(t, r.Alarms()["backlog-age"], "20 deliveries wait for destination")
