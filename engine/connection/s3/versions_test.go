@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -174,15 +171,7 @@ func TestAPurgeThatStopsAgainAndAgainHasOneReceipt(t *testing.T) {
 	t.Parallel()
 	bucket := servertest.NewS3(t).NewBucket("media", servertest.Plain)
 	var refusing atomic.Bool
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: bucket.Address()})
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if refusing.Load() && request.Method == http.MethodPut {
-			w.WriteHeader(http.StatusForbidden)
-			return
-		}
-		proxy.ServeHTTP(w, request)
-	}))
-	defer front.Close()
+	front := bucket.Forbidding(refusing.Load, http.MethodPut)
 	r := newRig(t, bucket, strings.Replace(bucket.YAML(), "http://"+bucket.Address(), front.URL, 1))
 	r.sweep()
 	refusing.Store(true)

@@ -3,6 +3,11 @@ package servertest
 import (
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -38,6 +43,20 @@ func NewS3(t testing.TB) *S3 {
 	}
 	s.Start()
 	return s
+}
+
+// Forbidding starts a proxy for the server. It answers 403 to some methods whenever now returns true.
+func (s *S3) Forbidding(now func() bool, methods ...string) *httptest.Server {
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.Address()})
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if now() && slices.Contains(methods, request.Method) {
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		proxy.ServeHTTP(w, request)
+	}))
+	s.t.Cleanup(front.Close)
+	return front
 }
 
 // BucketKind says what a bucket keeps.

@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -88,15 +85,7 @@ func TestAStopBetweenCopyAndRemovalRepeatsNoObject(t *testing.T) {
 	t.Parallel()
 	bucket := servertest.NewS3(t).NewBucket("media", servertest.Plain)
 	var refusing atomic.Bool
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: bucket.Address()})
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if refusing.Load() && request.Method == http.MethodDelete {
-			w.WriteHeader(http.StatusForbidden)
-			return
-		}
-		proxy.ServeHTTP(w, request)
-	}))
-	defer front.Close()
+	front := bucket.Forbidding(refusing.Load, http.MethodDelete)
 	remote := bucket.Settings()
 	remote.Host = strings.TrimPrefix(front.URL, "http://")
 	settings := DestinationSettings{Remote: remote, Dir: "out"}

@@ -5,9 +5,6 @@ import (
 	"bytes"
 	"io/fs"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -47,15 +44,7 @@ func stuckOnDisk(t *testing.T, settings, connection string) stuckFolder {
 func stuckInBucket(t *testing.T) stuckFolder {
 	bucket := servertest.NewS3(t).NewBucket("media", servertest.Plain)
 	var mended atomic.Bool
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: bucket.Address()})
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if !mended.Load() && (request.Method == http.MethodPut || request.Method == http.MethodDelete) {
-			w.WriteHeader(http.StatusForbidden)
-			return
-		}
-		proxy.ServeHTTP(w, request)
-	}))
-	t.Cleanup(front.Close)
+	front := bucket.Forbidding(func() bool { return !mended.Load() }, http.MethodPut, http.MethodDelete)
 	return stuckFolder{
 		settings: "connections: { far: " + strings.Replace(bucket.YAML(), "http://"+bucket.Address(), front.URL, 1) + " }",
 		source:   "connection: far, dir: in",
