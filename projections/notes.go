@@ -9,13 +9,14 @@ import (
 	"ebb/eventlog/keys"
 )
 
-// SealNote returns the event that gives a note its value, for the caller to add to tx. See event.Noted.
-func SealNote(tx eventlog.Tx, name string, value []byte) (*event.Noted, error) {
+// SetNote adds to tx the event that gives a note its value, sealed. See event.Noted.
+func SetNote(tx eventlog.Tx, name string, value []byte) error {
 	slot, pair, err := tx.NewSlot()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return &event.Noted{Name: name, Value: event.Sealed{Slot: slot, Selector: pair[keys.Row].Seal(nil, slot, value)}}, nil
+	tx.Add(&event.Noted{Name: name, Value: event.Sealed{Slot: slot, Selector: pair[keys.Row].Seal(nil, slot, value)}})
+	return nil
 }
 
 func (a *applier) note(e *event.Noted) {

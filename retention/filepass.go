@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+
+	"ebb/eventlog/disk"
 )
 
 // filePass takes one folder's files through the gate, a batch at a time.
@@ -156,7 +158,7 @@ func (p *filePass) tally(file looseFile) {
 func (p *filePass) fail(err error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		p.report.Failed++
-		p.fault = withoutPath(err)
+		p.fault = disk.WithoutPath(err)
 	}
 }
 

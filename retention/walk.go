@@ -7,6 +7,8 @@ import (
 	"os"
 	"path"
 	"slices"
+
+	"ebb/eventlog/disk"
 )
 
 // looseFile is anything in a Folder, as it was when the walk met it.
@@ -78,7 +80,7 @@ func (w *walker) descend(ctx context.Context, parent *os.Root, folder looseFile)
 
 func (w *walker) note(err error) {
 	if w.unreadable == nil && !errors.Is(err, fs.ErrNotExist) {
-		w.unreadable = withoutPath(err)
+		w.unreadable = disk.WithoutPath(err)
 	}
 }
 
@@ -92,12 +94,4 @@ func readNames(dir *os.Root) ([]string, error) {
 	names, err := f.Readdirnames(-1)
 	slices.Sort(names)
 	return names, err
-}
-
-// withoutPath drops a file's name from an error, since it can be an identifier.
-func withoutPath(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return withoutPath(pathErr.Err)
-	}
-	return err
 }

@@ -12,6 +12,7 @@ import (
 
 	"ebb/engine/config/paths"
 	"ebb/engine/config/yamlfile"
+	"ebb/eventlog/disk"
 )
 
 // document is one YAML file that is being read.
@@ -68,7 +69,7 @@ func (d *document) failAt(line int, message, hint string) {
 
 func (d *document) failRead(path string, err error) {
 	if !errors.Is(err, fs.ErrNotExist) {
-		d.failAt(0, "the file cannot be read: "+yamlfile.Cause(err), "it must be a YAML file that this user can read")
+		d.failAt(0, "the file cannot be read: "+disk.WithoutPath(err).Error(), "it must be a YAML file that this user can read")
 		return
 	}
 	base := filepath.Base(path)

@@ -15,7 +15,7 @@ import (
 
 	"ebb/engine/config/paths"
 	"ebb/engine/config/schema"
-	"ebb/engine/config/yamlfile"
+	"ebb/eventlog/disk"
 	"ebb/retention"
 )
 
@@ -177,7 +177,7 @@ func (l *loader) readChannels() {
 	}
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		fail(dir, "it must be a folder that this user can read", "cannot be read: %s", yamlfile.Cause(err))
+		fail(dir, "it must be a folder that this user can read", "cannot be read: %s", disk.WithoutPath(err))
 	}
 	for _, e := range entries {
 		name := e.Name()

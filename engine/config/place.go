@@ -11,7 +11,7 @@ import (
 	"syscall"
 
 	"ebb/engine/config/paths"
-	"ebb/engine/config/yamlfile"
+	"ebb/eventlog/disk"
 )
 
 // Use is what a path is for.
@@ -63,7 +63,7 @@ func (v Value) File() string {
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR):
 		v.Fail("create it, or mend the path, which is relative to "+v.doc.name, "names %q, which does not exist", path)
 	case err != nil:
-		v.Fail("mend the path", "names %q: %s", path, yamlfile.Cause(err))
+		v.Fail("mend the path", "names %q: %s", path, disk.WithoutPath(err))
 	case info.IsDir():
 		v.Fail("name a file", "names %q, which is a folder", path)
 	}

@@ -157,11 +157,7 @@ func (n *Notifier) save(q *queue) {
 		return
 	}
 	err = n.Log.Commit(func(tx eventlog.Tx) error {
-		noted, err := projections.SealNote(tx, notePrefix+q.name, value)
-		if err == nil {
-			tx.Add(noted)
-		}
-		return err
+		return projections.SetNote(tx, notePrefix+q.name, value)
 	})
 	q.unsaved = err != nil
 }

@@ -86,11 +86,7 @@ func (a Answers) keep(p *Purge, kept keptAnswer) error {
 		return err
 	}
 	return a.Log.Commit(func(tx eventlog.Tx) error {
-		note, err := projections.SealNote(tx, answerPrefix(p.Began)+kept.Place.Kind+"/"+kept.Place.Name, text)
-		if err == nil {
-			tx.Add(note)
-		}
-		return err
+		return projections.SetNote(tx, answerPrefix(p.Began)+kept.Place.Kind+"/"+kept.Place.Name, text)
 	})
 }
 

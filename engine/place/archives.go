@@ -94,14 +94,6 @@ func ArchiveFault(name string, err error) error {
 	return fault.Errorf(fault.Failed, ArchiveCode(err), "%s: %v", name, err)
 }
 
-// WithoutPath leaves only the cause of a fault in a file, for a log that must not name it.
-func WithoutPath(err error) error {
-	if fault, ok := errors.AsType[*fs.PathError](err); ok {
-		return fault.Err
-	}
-	return err
-}
-
 // Open checks a whole archive, and makes the audit entry that names it and its messages.
 func (a *Archives) Open(
 	ctx context.Context, caller access.Caller, action audit.Action, name string,

@@ -8,6 +8,7 @@ import (
 	"ebb/engine/project"
 	"ebb/engine/search"
 	"ebb/eventlog/bulk"
+	"ebb/eventlog/disk"
 	"ebb/eventlog/event"
 )
 
@@ -74,7 +75,7 @@ func (a *Archives) Count(ctx context.Context, q *search.Query, progress access.P
 		}
 		header := file.header
 		if file.err != nil {
-			gap := search.Unsearched{File: a.AuditName(file.File), Count: 1, Cause: WithoutPath(file.err).Error()}
+			gap := search.Unsearched{File: a.AuditName(file.File), Count: 1, Cause: disk.WithoutPath(file.err).Error()}
 			found.Gaps = append(found.Gaps, gap)
 		}
 		if len(file.copies) == 0 {

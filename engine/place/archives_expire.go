@@ -11,6 +11,7 @@ import (
 	"ebb/engine/deletion"
 	"ebb/engine/project"
 	"ebb/eventlog/audit"
+	"ebb/eventlog/disk"
 	"ebb/projections"
 	"ebb/retention"
 )
@@ -68,7 +69,7 @@ func (x *archiveExpiry) expireAll(ctx context.Context, p *project.Settings, l Li
 			fileErr = a.Deleter.Maintain(func() error { return x.expire(ctx, file) })
 		}
 		x.unread = x.unread || fileErr != nil
-		err = errors.Join(err, ArchiveFault(file.auditName, WithoutPath(fileErr)))
+		err = errors.Join(err, ArchiveFault(file.auditName, disk.WithoutPath(fileErr)))
 		if ctx.Err() != nil {
 			break
 		}

@@ -17,6 +17,7 @@ import (
 	"ebb/engine/project"
 	"ebb/engine/search"
 	"ebb/eventlog/audit"
+	"ebb/eventlog/disk"
 	"ebb/eventlog/event"
 	"ebb/projections"
 )
@@ -346,7 +347,7 @@ func (a *Archives) Remove(ctx context.Context, p *Purge) error {
 		if err := cmp.Or(ctx.Err(), a.purgeFile(ctx, p, file)); errors.Is(err, archive.ErrLocked) {
 			p.noteLocked(file, err)
 		} else if err != nil {
-			return fmt.Errorf("archive %s: %w", file.auditName, WithoutPath(err))
+			return fmt.Errorf("archive %s: %w", file.auditName, disk.WithoutPath(err))
 		}
 	}
 	return nil

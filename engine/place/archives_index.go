@@ -7,6 +7,7 @@ import (
 	"ebb/archive"
 	"ebb/engine/project"
 	"ebb/engine/search"
+	"ebb/eventlog/disk"
 )
 
 // newIndex starts the index of an archive of a channel. It returns nil where it is not
@@ -91,6 +92,6 @@ func (a *Archives) writeIndex(ctx context.Context, file archive.File, x *archive
 		return
 	}
 	if err := file.WriteIndex(ctx, a.Settings.Current().ArchiveKeys()[0], x); err != nil && ctx.Err() == nil {
-		a.Deleter.Logger.Warn("an archive has no index", "file", a.AuditName(file), "error", WithoutPath(err))
+		a.Deleter.Logger.Warn("an archive has no index", "file", a.AuditName(file), "error", disk.WithoutPath(err))
 	}
 }

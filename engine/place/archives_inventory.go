@@ -16,6 +16,7 @@ import (
 	"ebb/engine/alarm"
 	"ebb/engine/fault"
 	"ebb/engine/project"
+	"ebb/eventlog/disk"
 	"ebb/eventlog/event"
 	"ebb/internal/plural"
 	"ebb/projections"
@@ -242,7 +243,7 @@ func (a *Archives) StoreAlarms(ctx context.Context) (alarms []alarm.Alarm, reach
 		})
 	case l.ListErr != nil && ctx.Err() == nil:
 		alarms = append(alarms, alarm.Alarm{
-			Code: alarm.ArchiveUnreachable, Message: "the archives cannot be listed: " + WithoutPath(l.ListErr).Error(),
+			Code: alarm.ArchiveUnreachable, Message: "the archives cannot be listed: " + disk.WithoutPath(l.ListErr).Error(),
 		})
 	case errors.Is(l.Err, errOtherVolume):
 		alarms = append(alarms, alarm.Alarm{Code: alarm.ArchiveMissing, Message: l.Err.Error()})

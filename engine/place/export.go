@@ -16,6 +16,7 @@ import (
 	"ebb/archive"
 	"ebb/engine/auditlog"
 	"ebb/eventlog/audit"
+	"ebb/eventlog/disk"
 	"ebb/eventlog/event"
 	"ebb/projections"
 )
@@ -240,7 +241,7 @@ func (a *Archives) CopyOut(ctx context.Context, x *Export) error {
 				err = x.AddMessage("archives.ndjson", KindArchives, KindArchives, &row)
 			}
 			if err != nil {
-				return ArchiveFault(file.auditName, WithoutPath(err))
+				return ArchiveFault(file.auditName, disk.WithoutPath(err))
 			}
 		}
 	}

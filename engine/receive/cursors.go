@@ -25,11 +25,9 @@ func (box *Inbox) addCursors(tx eventlog.Tx, cursors []connector.Cursor) error {
 			tx.Add(&event.FileTaken{Identity: box.cursorTag(c.Name), Count: c.Count})
 			continue
 		}
-		note, err := projections.SealNote(tx, cursorNote+box.cursorTag(c.Name), c.Value)
-		if err != nil {
+		if err := projections.SetNote(tx, cursorNote+box.cursorTag(c.Name), c.Value); err != nil {
 			return err
 		}
-		tx.Add(note)
 	}
 	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"hash"
 	"io"
-	"io/fs"
 	"os"
 	"regexp"
 	"slices"
@@ -176,12 +175,4 @@ func Hash(w hash.Hash, n *yaml.Node) {
 	for _, child := range n.Content {
 		Hash(w, child)
 	}
-}
-
-// Cause is a file error without the path, which the caller has already named.
-func Cause(err error) string {
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		err = e.Err
-	}
-	return err.Error()
 }

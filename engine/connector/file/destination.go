@@ -16,6 +16,7 @@ import (
 	"ebb/engine/connector"
 	"ebb/engine/template"
 	"ebb/eventlog/crash"
+	"ebb/eventlog/disk"
 	"ebb/eventlog/wait"
 )
 
@@ -188,7 +189,7 @@ func (d *Destination) retryAfter(err error) error {
 	}
 	if d.hasUnpublished() {
 		d.options.Alarm(connector.AlarmUnpublished, fmt.Sprintf("cannot give delivered files their names in %s: %v; "+
-			"mend the folder and they will appear", where(d.settings.Remote, d.settings.Dir), nameless(err)))
+			"mend the folder and they will appear", where(d.settings.Remote, d.settings.Dir), disk.WithoutPath(err)))
 	} else if filesystem.IsOutage(err) {
 		d.outage.Raise(err)
 	}

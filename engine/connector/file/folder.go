@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -32,19 +31,4 @@ func move(ctx context.Context, files FileSystem, from, dir, name string) (to str
 		err = files.Rename(ctx, from, to)
 	}
 	return to, err
-}
-
-// nameless drops the path from an error, since a file's name can identify a patient.
-func nameless(err error) error {
-	var (
-		path *fs.PathError
-		link *os.LinkError
-	)
-	switch {
-	case errors.As(err, &path):
-		return path.Err
-	case errors.As(err, &link):
-		return link.Err
-	}
-	return err
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ebb/engine/connection/filesystem"
+	"ebb/eventlog/disk"
 )
 
 // Leftovers is a folder in which a source sets aside the files that it has read: processed/ or refused/.
@@ -90,14 +91,14 @@ func (f *LeftoverFolder) List(ctx context.Context) ([]Info, error) {
 func (f *LeftoverFolder) Read(ctx context.Context, file Info) ([]byte, error) {
 	opened, err := f.files.Open(ctx, path.Join(f.dir, file.Name))
 	if err != nil {
-		return nil, nameless(err)
+		return nil, disk.WithoutPath(err)
 	}
 	defer opened.Close()
 	data, err := io.ReadAll(io.LimitReader(opened, file.Size+1))
 	if err == nil && int64(len(data)) != file.Size {
 		err = errLeftoverChanged
 	}
-	return data, nameless(err)
+	return data, disk.WithoutPath(err)
 }
 
 var errLeftoverChanged = errors.New("a file changed while it was being read")
@@ -115,7 +116,7 @@ func (f *LeftoverFolder) Shrink(ctx context.Context, file Info, rest []byte, new
 		return errLeftoverChanged
 	}
 	if len(rest) == 0 {
-		return nameless(f.erase(ctx, old))
+		return disk.WithoutPath(f.erase(ctx, old))
 	}
 	name := rewritePrefix + strings.ToLower(rand.Text())
 	err := f.files.Write(ctx, f.dir, []NewFile{{Name: name, Size: int64(len(rest)), Body: bytes.NewReader(rest)}})
@@ -130,9 +131,9 @@ func (f *LeftoverFolder) Shrink(ctx context.Context, file Info, rest []byte, new
 		return err // the old file may be gone, so the new one must stay
 	}
 	if err != nil {
-		return errors.Join(nameless(err), unlessAbsent(f.files.Remove(ctx, path.Join(f.dir, name))))
+		return errors.Join(disk.WithoutPath(err), unlessAbsent(f.files.Remove(ctx, path.Join(f.dir, name))))
 	}
-	return nameless(f.files.Rename(ctx, path.Join(f.dir, name), path.Join(f.dir, newName)))
+	return disk.WithoutPath(f.files.Rename(ctx, path.Join(f.dir, name), path.Join(f.dir, newName)))
 }
 
 // erase also takes the old versions that a bucket keeps.
@@ -144,13 +145,15 @@ func (f *LeftoverFolder) erase(ctx context.Context, name string) error {
 }
 
 // Sync makes the changes so far durable.
-func (f *LeftoverFolder) Sync(ctx context.Context) error { return nameless(f.files.Sync(ctx, f.dir)) }
+func (f *LeftoverFolder) Sync(ctx context.Context) error {
+	return disk.WithoutPath(f.files.Sync(ctx, f.dir))
+}
 
 func unlessAbsent(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	return nameless(err)
+	return disk.WithoutPath(err)
 }
 
 // A Redater is a FileSystem that can change when a file was last modified.

@@ -11,6 +11,7 @@ import (
 
 	"ebb/engine/connection/filesystem"
 	"ebb/engine/connector"
+	"ebb/eventlog/disk"
 )
 
 var (
@@ -52,7 +53,7 @@ func (p *pass) run(only map[string]bool) error {
 	whole := only == nil
 	files, err := p.list()
 	if err != nil {
-		err = fmt.Errorf("cannot read the folder %s: %w", p.where, nameless(err))
+		err = fmt.Errorf("cannot read the folder %s: %w", p.where, disk.WithoutPath(err))
 		p.alarm(connector.AlarmUnreadable, err)
 		return err
 	}
@@ -177,7 +178,7 @@ func (p *pass) cannotRead(err error) error {
 		return err
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		p.unreadable = fmt.Errorf("%w in %s: %w; it is left in place", errUnreadable, p.where, nameless(err))
+		p.unreadable = fmt.Errorf("%w in %s: %w; it is left in place", errUnreadable, p.where, disk.WithoutPath(err))
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ebb/engine/connection"
+	"ebb/eventlog/disk"
 )
 
 // Each request to a server is a round trip, so a source works on several of its files at once.
@@ -128,7 +129,7 @@ func tryFolder(ctx context.Context, remote Remote, dir string, ifMissing error) 
 	case errors.Is(err, fs.ErrNotExist):
 		return ifMissing
 	case err != nil:
-		return fmt.Errorf("cannot list %s: %w", where(remote, dir), nameless(err))
+		return fmt.Errorf("cannot list %s: %w", where(remote, dir), disk.WithoutPath(err))
 	}
 	return nil
 }

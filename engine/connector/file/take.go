@@ -11,6 +11,7 @@ import (
 
 	"ebb/engine/connector"
 	"ebb/eventlog/crash"
+	"ebb/eventlog/disk"
 )
 
 const (
@@ -197,7 +198,7 @@ func (p *pass) removeAll(finished []*entry) {
 			p.wait(e.Name, time.Now()) // it is taken in its turn
 		case err != nil:
 			p.unremovable = fmt.Errorf("cannot remove a file from %s: %w; its messages are stored and will not be "+
-				"taken again; let Ebb write to the folder", p.where, nameless(err))
+				"taken again; let Ebb write to the folder", p.where, disk.WithoutPath(err))
 			continue
 		case p.asideFolder(e) != "":
 			p.unsynced[p.asideFolder(e)] = true

@@ -20,6 +20,7 @@ import (
 	"ebb/engine/project"
 	"ebb/eventlog"
 	"ebb/eventlog/audit"
+	"ebb/eventlog/disk"
 	"ebb/projections"
 	"ebb/retention"
 )
@@ -103,7 +104,7 @@ func walk(ctx context.Context, files remoteFiles, f config.Folder, tenant string
 	if tenant != "" && strings.HasPrefix(f.Remote.Root(), "s3:") && fs.ValidPath(tenant) && tenant != "." {
 		dir, prefix = files.path(tenant), tenant+"/"
 	}
-	return withoutPath(files.Walk(ctx, dir, func(file filesystem.Info) error {
+	return disk.WithoutPath(files.Walk(ctx, dir, func(file filesystem.Info) error {
 		file.Name = prefix + file.Name
 		if (tenant != "" && tenantOf(f, file.Name) != tenant) || strings.Contains(file.Name, archive.Extension) {
 			return nil

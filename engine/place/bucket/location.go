@@ -20,6 +20,7 @@ import (
 	"ebb/engine/connection"
 	"ebb/engine/connection/filesystem"
 	"ebb/engine/project"
+	"ebb/eventlog/disk"
 )
 
 // Location is a folder, on this machine or over a connection.
@@ -123,7 +124,7 @@ func erase(ctx context.Context, f files, names []string) (gone map[string]bool, 
 			gone[name], failures = true, 0
 			continue
 		}
-		err = withoutPath(failure)
+		err = disk.WithoutPath(failure)
 		failures++
 		if failures == mostFailuresInARow {
 			break
@@ -153,18 +154,10 @@ func read(ctx context.Context, f files, name string, visit func(name string, con
 		return nil
 	}
 	if err != nil {
-		return withoutPath(err)
+		return disk.WithoutPath(err)
 	}
 	defer content.Close()
-	return withoutPath(visit(name, content))
-}
-
-// withoutPath leaves only the cause of a fault in a file, whose name may identify someone.
-func withoutPath(err error) error {
-	if fault, ok := errors.AsType[*fs.PathError](err); ok {
-		return fault.Err
-	}
-	return err
+	return disk.WithoutPath(visit(name, content))
 }
 
 // localFiles follows no link out of its folder.
@@ -241,7 +234,7 @@ func (r remoteFiles) statAll(ctx context.Context, names []string, visit func(i i
 	for i, name := range names {
 		group.Go(func() error {
 			info, err := r.Stat(ctx, r.path(name))
-			return withoutPath(visit(i, info, err))
+			return disk.WithoutPath(visit(i, info, err))
 		})
 	}
 	return group.Wait()

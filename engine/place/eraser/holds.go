@@ -89,11 +89,9 @@ func (e *Erasers) noteHolds() (all []holdNote, holds map[uint64]event.Held, err 
 func (e *Erasers) commit(selectors map[holdNote][]byte, more ...event.Event) error {
 	return e.Log.Commit(func(tx eventlog.Tx) error {
 		for n, selector := range selectors {
-			note, err := projections.SealNote(tx, n.name(), selector)
-			if err != nil {
+			if err := projections.SetNote(tx, n.name(), selector); err != nil {
 				return err
 			}
-			tx.Add(note)
 		}
 		tx.Add(more...)
 		return nil
@@ -196,11 +194,7 @@ func (e *Erasers) noteUnheard(s Settings, failure error) error {
 		return e.Log.Append(&event.Noted{Name: name})
 	}
 	return e.Log.Commit(func(tx eventlog.Tx) error {
-		note, err := projections.SealNote(tx, name, []byte(cause))
-		if err == nil {
-			tx.Add(note)
-		}
-		return err
+		return projections.SetNote(tx, name, []byte(cause))
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	"ebb/engine/place/leftovers"
 	"ebb/engine/project"
 	"ebb/eventlog/audit"
+	"ebb/eventlog/disk"
 	"ebb/eventlog/event"
 	"ebb/projections"
 	"ebb/retention"
@@ -146,7 +147,7 @@ func (f *Folders) CopyOut(ctx context.Context, x *place.Export) error {
 	for _, folder := range leftovers.OtherFolders(f.Settings.Current()) {
 		if folder.TenantDirs && x.Query.ReachesFolders() {
 			if err := exportFolder(x, folder.Name, folder.Dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				x.CannotSearch(folder.Name, place.KindFolder, 1, place.WithoutPath(err).Error())
+				x.CannotSearch(folder.Name, place.KindFolder, 1, disk.WithoutPath(err).Error())
 			}
 		}
 	}

@@ -67,11 +67,7 @@ func writeNote[T intent | []owedFile](tx eventlog.Tx, name string, value *T) err
 	if err != nil {
 		return err
 	}
-	note, err := projections.SealNote(tx, name, packed)
-	if err == nil {
-		tx.Add(note)
-	}
-	return err
+	return projections.SetNote(tx, name, packed)
 }
 
 func readNote[T intent | []owedFile](store *projections.Store, name string) (value T, found bool, err error) {
