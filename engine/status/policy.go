@@ -39,7 +39,7 @@ func (r *Reporter) wholePolicy(ctx context.Context, caller access.Caller, req Po
 	}
 	p, state := rules.Project, r.Store.State()
 	result = PolicyResult{
-		At: r.Now(), Holds: len(state.Holds), Interval: retention.Period(p.Interval), NotReached: place.Unreachable,
+		At: r.Now(), Holds: state.HoldsInForce(), Interval: retention.Period(p.Interval), NotReached: place.Unreachable,
 		LastSweep: projections.Time(state.LastSweep), LastGoodSweep: projections.Time(state.LastGoodSweep),
 	}
 	now, err := r.Status(ctx, caller, access.None{})

@@ -17,7 +17,7 @@ func (r *Reporter) Standby() (StatusResult, error) {
 	state := r.Store.State()
 	result := StatusResult{
 		Running: true, Standby: true, Version: r.Version, Now: r.Now(), Started: r.Started(),
-		Alarms: r.Alarms.List(), Holds: len(state.Holds), Audit: r.Store.AuditHead().ID,
+		Alarms: r.Alarms.List(), Holds: state.HoldsInForce(), Audit: r.Store.AuditHead().ID,
 		Retention: RetentionStatus{
 			LastSweep: projections.Time(state.LastSweep), LastGoodSweep: projections.Time(state.LastGoodSweep),
 		},

@@ -118,7 +118,7 @@ func (s *report) fromStore(ctx context.Context) error {
 		return err
 	}
 	state := s.reporter.Store.State()
-	s.Holds, s.Audit = len(state.Holds), s.reporter.Store.AuditHead().ID
+	s.Holds, s.Audit = state.HoldsInForce(), s.reporter.Store.AuditHead().ID
 	s.Retention.LastSweep = projections.Time(state.LastSweep)
 	s.Retention.LastGoodSweep = projections.Time(state.LastGoodSweep)
 	for name, code := range state.Sweep.Skipped {

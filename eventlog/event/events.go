@@ -307,3 +307,6 @@ type Checkpoint struct {
 	LastSweep     int64           `msgpack:"lastSweep"`
 	LastGoodSweep int64           `msgpack:"lastGoodSweep"`
 }
+
+// HoldsInForce counts the holds, with those that a restore knows only by tags.
+func (c *Checkpoint) HoldsInForce() int { return len(c.Holds) + len(c.MissingHolds) }

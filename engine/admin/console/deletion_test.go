@@ -13,9 +13,13 @@ import (
 	"testing"
 	"time"
 
+	"ebb/engine"
+	"ebb/engine/access"
+	"ebb/engine/auditlog"
 	"ebb/engine/deletion"
 	"ebb/engine/enginetest"
 	"ebb/engine/export"
+	"ebb/engine/search"
 	"ebb/engine/sweep"
 	"ebb/eventlog/audit"
 )
@@ -176,4 +180,27 @@ func TestAHoldThatAnotherReleasesLeavesTheList(t *testing.T) {
 	b.fill("Reason, for the audit log", "case 13\r")
 	b.see("The selector is empty")
 	b.checkAccessibility("a refusal")
+}
+
+func TestAHoldThatARestoreKnowsOnlyByTagsIsListedAndReleased(t *testing.T) {
+	p := writeProject(t, "", usualChannels)
+	service := p.Open().Engine.Service
+	var backup, entries bytes.Buffer
+	must(t, enginetest.Must(service.Backup(t.Context(), access.System(), access.None{}))(&backup))
+	enginetest.Must(p.AddHold(t.Context(), deletion.HoldRequest{Selector: search.Selector{Tenant: "NORTH"}, Reason: "case 12"}))
+	must(t, enginetest.Must(service.ExportAudit(t.Context(), access.System(), auditlog.ExportRequest{}))(&entries))
+	p.Close()
+	must(t, os.RemoveAll(p.Path(".ebb")))
+	enginetest.Must(engine.Restore(t.Context(), p.Dir, &backup, &entries, p.Options()))
+
+	p.Start()
+	b := p.console()
+	b.expect(`main dd a[href$="holds"]`, "1")
+	b.open("Holds")
+	b.see("Hold 1 is in force, but a restore knows it only by its tags.")
+	b.expect("main .empty")
+	b.checkAccessibility("a hold known by its tags")
+	b.press("Release hold 1")
+	b.fill("Reason, for the audit log", "case closed\r")
+	b.see("No holds are in force")
 }

@@ -23,8 +23,18 @@ export async function holdsPage(left) {
   /** Others place and release holds too. Listing them is not audited, so the list is kept current. */
   async function refresh(source = api) {
     const shownFor = placed;
-    const { holds } = await source.holds();
-    patch(list, h("div", {}, holdTable(holds, release)));
+    const { holds, byTags = [] } = await source.holds();
+    const none = holds.length + byTags.length === 0;
+    patch(
+      list,
+      h(
+        "div",
+        { class: "stack" },
+        none && empty("No holds are in force", "Everything goes on its schedule.", null, "holds"),
+        byTags.map(knownByTags),
+        holds.length > 0 && holdTable(holds, releaseButton),
+      ),
+    );
     if (shownFor === placed && !holds.some((hold) => hold.id === placed)) fill(outcome);
   }
   // The shell says so when the engine does not answer.
@@ -45,9 +55,22 @@ export async function holdsPage(left) {
     await refresh();
   }
 
-  /** @param {Api.Hold} hold */
-  function release({ id, selector }) {
-    const detail = `It covers ${describeSelector(selector)}. What is past its period, and under no other hold, goes at the next sweep.`;
+  /** @param {number} id */
+  function knownByTags(id) {
+    return notice("warn", `Hold ${id} is in force, but a restore knows it only by its tags.`, [
+      "Place it again, or release it. ",
+      releaseButton(id, "what its entry in the audit log names"),
+    ]);
+  }
+
+  /** @param {number} id @param {string} covered */
+  function releaseButton(id, covered) {
+    return may("releaseHold") && button("Release", () => release(id, covered), { "aria-label": `Release hold ${id}` });
+  }
+
+  /** @param {number} id @param {string} covered */
+  function release(id, covered) {
+    const detail = `It covers ${covered}. What is past its period, and under no other hold, goes at the next sweep.`;
     ask(
       { title: `Release hold ${id}?`, detail, verb: "Release", danger: true, inputs: reasonInput() },
       async ({ reason = "" }) => {
@@ -92,19 +115,13 @@ function coverage({ id, matched, rows = 0, archived, coversNothing, untied, noCo
   ];
 }
 
-/** @param {Api.Hold[]} holds @param {(hold: Api.Hold) => void} release */
-function holdTable(holds, release) {
-  if (!holds.length) return empty("No holds are in force", "Everything goes on its schedule.", null, "holds");
+/** @param {Api.Hold[]} holds @param {(id: number, covered: string) => import("../ui/dom.js").Child} releaseButton */
+function holdTable(holds, releaseButton) {
   return table(holds, [
     ["Hold", (hold) => h("strong", {}, hold.id)],
     ["Covers", (hold) => h("code", {}, describeSelector(hold.selector)), "wide"],
     ["Reason", (hold) => visible(hold.reason), "wide"],
     ["Placed", (hold) => [time(hold.placed), h("small", {}, `by ${hold.actor}`)]],
-    [
-      "Action",
-      (hold) =>
-        may("releaseHold") && button("Release", () => release(hold), { "aria-label": `Release hold ${hold.id}` }),
-      "end",
-    ],
+    ["Action", (hold) => releaseButton(hold.id, describeSelector(hold.selector)), "end"],
   ]);
 }
