@@ -99,7 +99,7 @@ func writeRestored(w io.Writer, r maintain.RestoreResult, erasures string) {
 		count(r.Messages, "message"), count(r.Holds, "hold"), count(r.Entries, "audit entry"),
 		when(!r.Created.IsZero(), ", as of "+stamp(r.Created)))
 	if erasures != "" {
-		fmt.Fprintf(w, "Purged %s again, following %s up to %s.\n",
+		fmt.Fprintf(w, "Purged %s again, following %s up to %s. Repeat any purge or hold that came later.\n",
 			count(r.Erased, "message"), plain(erasures), stamp(r.KnownUntil))
 	} else {
 		fmt.Fprintln(w, "What was purged after the backup is back, and holds placed since are gone. Repeat both.")

@@ -109,7 +109,7 @@ func writePurge(w io.Writer, r purge.PurgeResult, saved string) {
 	undelivered := r.Pending - unanswered
 	t.fact("Not yet delivered", when(undelivered > 0, number(undelivered)+" (--include-pending erases these too)"))
 	t.fact("Erasers yet to answer", when(unanswered > 0, number(unanswered)+" (asked again until they do)"))
-	t.fact("Failed to delete", nonzero(r.Failed))
+	t.fact("Failed to delete", when(r.Failed > 0, number(r.Failed)+describeFailed(r.Places)))
 	t.fact("Erasure pending", when(r.ErasurePending, "a replica is down, and still has its copy"))
 	t.fact("Tenant", when(r.Closed, `closed: its later messages are refused until "ebb tenant reopen"`))
 	t.fact("Tied to nobody", when(r.Untied > 0, number(r.Untied)+", which this purge cannot match: "+describeUntied(r.Places)))
@@ -143,6 +143,16 @@ func groupHeadings(r purge.PurgeResult) (name, count string) {
 		}
 	}
 	return headings(names, tables)
+}
+
+// describeFailed names the places in which something could not be deleted, with their notes.
+func describeFailed(places []audit.Place) (text string) {
+	for _, p := range places {
+		if p.Failed > 0 && len(p.Notes) > 0 {
+			text += fmt.Sprintf(". In %s: %s", p.Name, strings.Join(p.Notes, "; "))
+		}
+	}
+	return text
 }
 
 // describeUntied says where the things are that a selector cannot pick, whoever they are about, and why it cannot.

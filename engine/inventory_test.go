@@ -227,6 +227,16 @@ func TestWhatCanBeTiedToNobodyIsCountedAndLeavesAPurgeComplete(t *testing.T) {
 	}
 }
 
+func TestARowThatItsArchivedCopyTiesToSomeoneIsNotUntied(t *testing.T) {
+	t.Parallel()
+	s := newSpecimen(t)
+	s.replace("channels/kept/channel.yaml", "metadata: 2d", "metadata: 9d")
+	s.archived()
+	if result := s.purged(byField("mrn", "M1")); result.Deleted != 1 || result.Untied != 1 {
+		t.Errorf("of two rows with no content, one was erased: %+v", result.Places)
+	}
+}
+
 // holdsText reports whether some file in the data folder has a text.
 func (s *specimen) holdsText(text string) (found bool) {
 	s.must(filepath.WalkDir(s.path(".ebb/data"), func(path string, entry fs.DirEntry, err error) error {

@@ -111,3 +111,14 @@ func TestAHoldFieldIsAuditedCountedAndRestored(t *testing.T) {
 	}
 	s.wantSound()
 }
+
+func TestAClosedTenantStaysRefusedWhenTheTenantSettingVanishes(t *testing.T) {
+	t.Parallel()
+	s := newSpecimen(t)
+	s.closeEast()
+	s.replace("channels/notes/channel.yaml", "tenant: dealer\n", "")
+	note := receive.SendRequest{Channel: "notes", Body: strings.NewReader(`{"id":"n1","dealer":"east"}`)}
+	if _, err := s.open().Service.Send(t.Context(), access.System(), note); err == nil || !s.hasAlarm("rule-dropped") {
+		t.Errorf("it was stored, or there is no alarm: %v", err)
+	}
+}

@@ -99,6 +99,7 @@ func (e *Engine) wire() {
 		Now: now, Places: places, Archive: archives, Compact: maintainer.CompactSoon, EmptyCaches: lookups.EmptyCache,
 	}
 	maintainer.ResumePurges = purger.Repeat
+	archives.ReopenPurges = purger.Reopen
 	e.erasers.ResumePurges = func(ctx context.Context) error {
 		return settings.Fresh(ctx, func(refused error) error {
 			if refused != nil {

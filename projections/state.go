@@ -83,6 +83,8 @@ func (a *applier) applyState(e event.Event) {
 		}
 		delete(state.Purges, e.Slot)
 		a.queueErasure(e.Slot, true)
+	case *event.PurgeReopened:
+		state.LostPurges[e.Entry] = e.Purge
 	case *event.RowsNumbered:
 		state.NextRow = max(state.NextRow, e.Next)
 	case *event.Noted:

@@ -28,8 +28,9 @@ func (m *Maintainer) RestoreArchive(
 		return result, err
 	}
 	err = m.Deleter.Exclusive(func() error {
+		returned := m.Deleter.Maintain(func() error { return m.Archive.AwaitPurges(ctx, source) })
 		// A purge that was cut short has not yet barred all that it is to remove.
-		if err := cmp.Or(m.Settings.Derive(ctx, caller.Progress), m.ResumePurges(ctx)); err != nil {
+		if err := cmp.Or(returned, m.Settings.Derive(ctx, caller.Progress), m.ResumePurges(ctx)); err != nil {
 			return m.Auditor.Refuse(done, fault.Explain(err))
 		}
 		err := m.Deleter.Maintain(func() (err error) {

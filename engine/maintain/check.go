@@ -171,6 +171,7 @@ func (c *check) finish(ctx context.Context, f projections.Findings) (CheckResult
 	c.progress("checking the archives", 0, 0)
 	l := place.ListArchives(ctx, c.project, f.Archives)
 	l.FindOldVersions(ctx, c.project)
+	l.FindMisplaced(ctx, c.project)
 	infos, err := archive.VerifyEach(ctx, l.Files, c.project.ArchiveKeys())
 	if err != nil {
 		return result, err

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"ebb/engine/auditlog"
 	"ebb/engine/place"
 	"ebb/engine/purge"
 	"ebb/eventlog/audit"
@@ -42,14 +41,7 @@ func (o openPurges) notePurge(e audit.Entry, number int64) {
 	o.reported[number] = true
 	tookOver, _ := audit.ParseRanges(e.Detail[purge.KeyTookOver].Text()) // one that does not parse does not verify
 	maps.DeleteFunc(o.cutShort, func(n int64, _ uint64) bool { return n == number || tookOver.Contains(uint64(n)) })
-	this := event.LostPurge{
-		Selector: auditlog.SelectorOf(e), Channels: e.Detail[purge.KeyChannels].List(), Fields: e.Detail[purge.KeyFields].List(),
-		Began: event.PurgeBegan{
-			Before: uint64(e.Detail["before"].Int()), IncludePending: e.Detail["includePending"].Bool(), At: e.At.UnixMilli(),
-			Actor: e.Actor, Reason: e.Detail["reason"].Text(), RowsBefore: uint64(e.Detail[purge.KeyRowsBefore].Int()),
-		},
-	}
-	this.Resumable = this.Began.RowsBefore != 0 && !slices.ContainsFunc(this.Selector.Tags, auditlog.HasSeveralForms)
+	this := purge.LostOf(e)
 	maps.DeleteFunc(o.byEntry, func(_ uint64, earlier event.LostPurge) bool { return purge.Covers(this.Selector, this.Began, earlier) })
 	if leftOpen(e) {
 		o.byEntry[e.ID] = this

@@ -18,6 +18,7 @@ import (
 	"ebb/engine/project"
 	"ebb/eventlog"
 	"ebb/eventlog/audit"
+	"ebb/eventlog/event"
 	"ebb/projections"
 )
 
@@ -30,6 +31,8 @@ type Archives struct {
 	Alarms   *alarm.Set
 	Deleter  *deletion.Deleter
 	Rows     TableRows
+	// ReopenPurges returns the events that open again the purges which, since a time, ended without some forgotten archive.
+	ReopenPurges func(since int64) ([]event.Event, error)
 
 	// marker names the file that every node of a cluster must find in the folder, once that is known.
 	marker atomic.Pointer[string]

@@ -306,6 +306,13 @@ func (a *Archives) destroy(
 func (a *Archives) takeOut(ctx context.Context, file *archivedFile, going audit.Ranges) error {
 	all := a.Settings.Current().ArchiveKeys()
 	if going.Count() < file.ids.Count() {
+		// Or a copy that is put back with its old time, before the next sweep, would pass for the file that Ebb last saw.
+		if file.listed.File != "" && !file.listed.Changed {
+			file.listed.Changed = true
+			if err := a.Log.Append(new(file.listed)); err != nil {
+				return err
+			}
+		}
 		_, err := file.Rewrite(ctx, all, all[0], func(id uint64) bool { return !going.Contains(id) })
 		return err
 	}

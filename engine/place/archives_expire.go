@@ -36,7 +36,9 @@ func (a *Archives) Expire(ctx context.Context, s *Sweep) error {
 		list = a.List
 	}
 	err := a.Deleter.Maintain(func() (err error) {
-		l, err = list(ctx)
+		if l, err = list(ctx); err == nil && !s.Report.DryRun {
+			s.NoteFailure(ctx, "the archives", a.removeReturnedCopies(ctx, s.Caller, &l))
+		}
 		return err
 	})
 	if p := a.Settings.Current(); err == nil && p.Archive != nil && p.Archive.Keep.Finite() {

@@ -71,6 +71,7 @@ func (a *Archives) chooseArchives(ctx context.Context, p *Purge) error {
 	if p.Preview {
 		l.FindOldVersions(ctx, settings)
 	}
+	l.FindMisplaced(ctx, settings)
 	if settings.Archive != nil {
 		p.Answer(KindArchives, KindArchives)
 	}
@@ -92,6 +93,7 @@ func (a *Archives) chooseArchives(ctx context.Context, p *Purge) error {
 		p.Awaits = append(p.Awaits, "archives that are missing")
 	}
 	a.reportOldVersions(p, l)
+	p.reportMisplaced(l)
 	for _, listed := range l.Forgotten {
 		if p.mayReach(listed) {
 			p.Forgotten = append(p.Forgotten, listed.File)
@@ -383,35 +385,11 @@ func (a *Archives) purgeFile(ctx context.Context, p *Purge, file *archivedFile) 
 		v.gone = !p.Preview
 		v.leftArchives = true
 	}
-	return a.removeStrays(ctx, p, file, gone)
-}
-
-// removeStrays takes out of an archive the copies of messages that another purge barred. They are no part of this
-// purge's receipt, so they have an audit entry of their own. gone is what the purge has just taken out of the file.
-func (a *Archives) removeStrays(ctx context.Context, p *Purge, file *archivedFile, gone audit.Ranges) error {
-	var ids []uint64
-	for _, c := range file.copies {
-		if p.strays[c.id] != nil {
-			ids = append(ids, c.id)
-		}
-	}
-	if len(ids) == 0 {
+	if len(p.strays) == 0 {
 		return nil
 	}
 	file.ids = audit.RangesOf(slices.DeleteFunc(slices.Collect(file.ids.All()), gone.Contains)...)
-	goes := func(id uint64, holds *projections.Holds) (bool, error) {
-		for _, c := range p.strays[id] {
-			if holding, err := c.holding(p.store, holds); err != nil || holding.Any() {
-				return false, err
-			}
-		}
-		return true, nil
-	}
-	batch := deletion.Batch{Caller: p.Caller, Reason: deletion.ByPurge, Detail: audit.Detail{"again": audit.Bool(true)}}
-	if _, err := a.destroy(ctx, batch, file, ids, goes, false); !errors.Is(err, archive.ErrLocked) {
-		return err
-	}
-	return nil
+	return a.removeStrays(ctx, p.Caller, file, p.strays)
 }
 
 // keepInDoubt counts an archive's matches as failed, and leaves the purge open to try them again.

@@ -25,7 +25,7 @@ import (
 // volumeMarker is a file in every store that Ebb has archived to. Without it, an empty folder may be a bare mount point.
 const volumeMarker = ".ebb-archives"
 
-const hintMissing = "put it back in the archive folder or, if it is lost for good, run `ebb archive forget FILE --reason TEXT`"
+const hintMissing = "put it back in its channel's archive folder or, if it is lost for good, run `ebb archive forget FILE --reason TEXT`"
 
 // A Listing is the archive store held against the inventory.
 type Listing struct {
@@ -46,6 +46,7 @@ type Listing struct {
 	listed map[string]event.ArchiveListed
 	// oldVersions is those that Tidy could not remove.
 	oldVersions []oldVersions
+	misplaced   []archive.Misplaced
 }
 
 // ListArchives holds a project's archive store against an inventory.
@@ -127,7 +128,7 @@ func exists(ctx context.Context, store archive.Store, name string) bool {
 // Digest changes when an archive goes missing, comes back or is forgotten, and when the store can be listed again.
 func (l Listing) Digest() string {
 	sum := sha256.New()
-	fmt.Fprintln(sum, l.Err != nil)
+	fmt.Fprintln(sum, l.Err != nil, len(l.Forgotten))
 	for _, listed := range l.Missing {
 		fmt.Fprintln(sum, listed.File)
 	}
@@ -177,6 +178,11 @@ func (l Listing) Problems(p *project.Settings) (problems []fault.Problem) {
 		problems = append(problems, fault.Problem{
 			Part: "archives", File: old.Name, Code: "archive-old-version", Message: old.Error(),
 			Hint: "`ebb retention` removes it, unless it is locked or the current version is damaged, deleted or another archive",
+		})
+	}
+	for _, file := range l.misplaced {
+		problems = append(problems, fault.Problem{
+			Part: "archives", File: file.Name, Code: "archive-misplaced", Message: whyMisplaced, Hint: hintMisplaced,
 		})
 	}
 	return problems
@@ -305,7 +311,11 @@ func (a *Archives) Tidy(ctx context.Context) (Listing, error) {
 	if _, err := archive.RemoveDrafts(ctx, a.Writable()); l.Err == nil {
 		l.Err = err
 	}
-	if err := a.Log.Append(l.TakeIn(ctx, p)...); err != nil {
+	reopened, err := a.reopenPurges(l)
+	if err != nil {
+		return l, err
+	}
+	if err := errors.Join(a.Log.Append(append(reopened, l.TakeIn(ctx, p)...)...), a.Store.Applied()); err != nil {
 		return l, err
 	}
 	if l.Err == nil {
@@ -341,6 +351,7 @@ func (l Listing) TakeIn(ctx context.Context, p *project.Settings) []event.Event 
 			listed = event.ArchiveListed{File: header.Channel + "/" + path.Base(file.Name), Channel: header.Channel}
 			stamp = l.stamps[file.Name]
 		}
+		listed.Changed = listed.Changed || !known || listed.Forgotten != 0 || listed.Stamp != "" && listed.Stamp != stamp
 		listed.Forgotten = 0
 		listed.Unconfirmed = false
 		listed.Stamp = stamp

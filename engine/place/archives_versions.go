@@ -41,14 +41,13 @@ var (
 		"remove in the bucket whichever of the two does not belong there")
 )
 
-// withOldVersions returns the archives of which a bucket has an earlier version. A missing or forgotten one is left out,
-// since it is named as such.
+// withOldVersions returns the archives of which a bucket has an earlier version. A missing one is left out, since it
+// is named as such. A forgotten one is not: it was given up for lost, and is still there.
 func (l *Listing) withOldVersions(ctx context.Context, store archive.Versioned) (files []archive.File, err error) {
 	names, err := store.WithOldVersions(ctx)
-	absent := slices.Concat(l.Missing, l.Forgotten)
 	for _, name := range names {
 		sameFile := func(listed event.ArchiveListed) bool { return path.Base(listed.File) == path.Base(name) }
-		if strings.HasSuffix(name, archive.Extension) && !slices.ContainsFunc(absent, sameFile) {
+		if strings.HasSuffix(name, archive.Extension) && !slices.ContainsFunc(l.Missing, sameFile) {
 			files = append(files, archive.File{Store: store, Name: name})
 		}
 	}

@@ -95,6 +95,9 @@ func (p *Purge) take(row *projections.Row, holds *projections.Holds) error {
 	}
 	holding, err := holds.On(row)
 	v := p.verdicts[row.ID]
+	if answer := p.Answer(KindStore, KindStore); !v.stored && answer.Untied > 0 && p.Query.CountsAsUntied(row) {
+		answer.Untied-- // its archived copy, or a later version, says whose it is
+	}
 	v.stored, v.dropped = true, row.Dropped != 0
 	v.pending = row.Status() == event.Pending && !p.Began.IncludePending
 	p.keep(v, holding)

@@ -33,6 +33,7 @@ func (g *channelGuard) keepDefinitions() {
 			g.keepRefs()
 			g.keepKey()
 			g.keepTenantForPeriods()
+			g.keepTenantForClosed()
 		}
 		g.keepForHolds()
 		g.keepForPurges()
@@ -115,6 +116,12 @@ func (g *channelGuard) keepTenantForPeriods() {
 	without.Tenants = nil
 	if without.Shortens(rule) && g.keepTenant() {
 		g.dropped("`tenant: %s`, by which tenants have their own periods, is gone from its channel.yaml", g.before.Tenant)
+	}
+}
+
+func (g *channelGuard) keepTenantForClosed() {
+	if len(g.state.Closed) > 0 && g.keepTenant() {
+		g.dropped("`tenant: %s`, by which closed tenants are refused, is gone from its channel.yaml", g.before.Tenant)
 	}
 }
 

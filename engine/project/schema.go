@@ -72,6 +72,12 @@ func (s *Schema) definition(last event.Defined) event.Defined {
 	}
 	d.Index = append(d.Index, s.index...)
 	s.defineInherited(&d, last)
+	for _, name := range union(last.FormerFields, last.Fields) {
+		if !slices.Contains(d.Fields, name) {
+			d.FormerFields = append(d.FormerFields, name)
+		}
+	}
+	d.HadTenant = d.Tenant == "" && (last.HadTenant || last.Tenant != "")
 	if s.Format.Zone != time.UTC || last.Zones != nil {
 		zone := s.Format.Zone.String()
 		earlier := slices.DeleteFunc(slices.Clone(last.Zones), func(name string) bool { return name == zone })

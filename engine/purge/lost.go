@@ -28,6 +28,8 @@ const (
 	KeyRowsBefore = "rowsBefore"
 	// KeyTookOver has the numbers of the purges whose work this one took over.
 	KeyTookOver = "tookOver"
+	// keyForgotten counts the forgotten archives that a purge ended without. KeyRowsBefore is then there too.
+	keyForgotten = "forgotten"
 )
 
 // restoreDetail is what a restore needs to know of a purge, however that ended.
@@ -81,6 +83,33 @@ func (p *purge) places() []place.Place {
 	})
 }
 
+// LostOf returns what a purge's audit entry says of it.
+func LostOf(e audit.Entry) event.LostPurge {
+	lost := event.LostPurge{
+		Selector: auditlog.SelectorOf(e), Channels: e.Detail[KeyChannels].List(), Fields: e.Detail[KeyFields].List(),
+		Began: event.PurgeBegan{
+			Before: uint64(e.Detail["before"].Int()), IncludePending: e.Detail["includePending"].Bool(), At: e.At.UnixMilli(),
+			Actor: e.Actor, Reason: e.Detail["reason"].Text(), RowsBefore: uint64(e.Detail[KeyRowsBefore].Int()),
+		},
+	}
+	lost.Resumable = lost.Began.RowsBefore != 0 && !slices.ContainsFunc(lost.Selector.Tags, auditlog.HasSeveralForms)
+	return lost
+}
+
+// Reopen implements place.Archives.ReopenPurges.
+func (purger *Purger) Reopen(since int64) (events []event.Event, err error) {
+	var later []event.LostPurge
+	err = purger.eachEntry(context.Background(), projections.EntryFilter{Action: string(audit.Purge), Since: since}, func(e audit.Entry) {
+		lost := LostOf(e)
+		covers := func(other event.LostPurge) bool { return Covers(other.Selector, other.Began, lost) }
+		if e.Detail[keyForgotten].Int() > 0 && !slices.ContainsFunc(later, covers) {
+			later = append(later, lost)
+			events = append(events, &event.PurgeReopened{Entry: e.ID, Purge: lost})
+		}
+	})
+	return events, err
+}
+
 func (purger *Purger) lostPurges() map[uint64]event.LostPurge {
 	return projections.Look(purger.Store, func(s *event.Checkpoint) map[uint64]event.LostPurge { return maps.Clone(s.LostPurges) })
 }
@@ -101,7 +130,7 @@ func Covers(s event.TaggedSelector, began event.PurgeBegan, lost event.LostPurge
 	return s.Same(lost.Selector) && began.Before >= lost.Began.Before && (began.IncludePending || !lost.Began.IncludePending)
 }
 
-// reopenLost opens again each purge that a restore lost, once the store or an archive has shown its selector's values.
+// reopenLost opens again each lost purge, once the store or an archive has shown its selector's values.
 // Unless always is set, it does not read the same archives twice.
 func (purger *Purger) reopenLost(ctx context.Context, always bool) error {
 	all := purger.lostPurges()

@@ -285,7 +285,11 @@ func (p *purge) entry() (audit.Entry, error) {
 		"complete": audit.Bool(r.Complete),
 	})
 	maps.Copy(done.Detail, p.restoreDetail(r.Unfinished))
-	if p.awaitsOnlyArchives() {
+	endsWithoutArchive := !r.Unfinished && len(r.Forgotten) > 0
+	if endsWithoutArchive {
+		done.Detail[keyForgotten] = audit.Int(len(r.Forgotten))
+	}
+	if endsWithoutArchive || p.awaitsOnlyArchives() {
 		next, err := p.purger.Store.NextRowID()
 		if err != nil {
 			return done, err

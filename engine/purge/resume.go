@@ -155,27 +155,34 @@ func (p *purge) eachEarlierBatch(ctx context.Context, visit func(audit.Entry)) e
 	if len(afterEntry) == 0 {
 		return nil
 	}
-	if err := p.purger.Store.FlushedAll(); err != nil {
-		return err
-	}
 	for _, action := range []audit.Action{audit.RetentionDelete, audit.ArchiveDelete} {
-		for f := (projections.EntryFilter{Action: string(action)}); ; {
-			entries, err := p.purger.Store.Entries(f, 1000)
-			if err = cmp.Or(err, ctx.Err()); err != nil {
-				return err
+		err := p.purger.eachEntry(ctx, projections.EntryFilter{Action: string(action)}, func(batch audit.Entry) {
+			if after, earlier := afterEntry[batch.Detail[place.KeyPurge].Int()]; earlier && batch.ID > after {
+				visit(batch)
 			}
-			if len(entries) == 0 {
-				break
-			}
-			for _, batch := range entries {
-				if after, earlier := afterEntry[batch.Detail[place.KeyPurge].Int()]; earlier && batch.ID > after {
-					visit(batch)
-				}
-			}
-			f.Before = entries[len(entries)-1].ID
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// eachEntry visits the audit entries that pass a filter, newest first.
+func (purger *Purger) eachEntry(ctx context.Context, f projections.EntryFilter, visit func(audit.Entry)) error {
+	if err := purger.Store.FlushedAll(); err != nil {
+		return err
+	}
+	for {
+		entries, err := purger.Store.Entries(f, 1000)
+		if err = cmp.Or(err, ctx.Err()); err != nil || len(entries) == 0 {
+			return err
+		}
+		for _, e := range entries {
+			visit(e)
+		}
+		f.Before = entries[len(entries)-1].ID
+	}
 }
 
 // noteEarlierReceipts ties a receipt to those that left the purge open.
@@ -183,7 +190,7 @@ func (p *purge) noteEarlierReceipts() {
 	if p.Began.Lost != 0 {
 		answer := p.Answer(place.KindStore, place.KindStore)
 		answer.Notes = append(answer.Notes,
-			fmt.Sprintf("this goes on from receipt %d, which a restore lost; only archives had yet to answer", p.Began.Lost))
+			fmt.Sprintf("this goes on from receipt %d, for which only archives had yet to answer", p.Began.Lost))
 	}
 	for _, began := range p.Earlier {
 		if began.Receipt != 0 && !p.Preview {

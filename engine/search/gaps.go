@@ -95,6 +95,12 @@ func (q *Query) Untied() (count int, err error) {
 	return count, err
 }
 
+// CountsAsUntied reports whether Untied counts a stored row for its dropped content.
+func (q *Query) CountsAsUntied(row *projections.Row) bool {
+	return row.Dropped != 0 && q.Message == 0 && q.looksIn(row.Channel) && q.needsContent(q.defined[row.Channel]) &&
+		(q.Tenant == "" || row.Tenant == q.finder.Store.TenantTag(q.Tenant))
+}
+
 // needsContent reports whether the selector asks for a field other than the two that outlive content.
 func (q *Query) needsContent(d event.Defined) bool {
 	return slices.ContainsFunc(q.Where, func(t event.Term) bool { return t.Field != d.Key && t.Field != d.Tenant })

@@ -46,7 +46,7 @@ type Query struct {
 	// stored has the forms of each term's value in each channel in reach, and tags what stands for each form.
 	stored map[storedValue][]string
 	tags   map[storedValue]valueTags
-	// lacking is the channels in reach that lack a field which others of their format have.
+	// lacking is the channels in reach that lack a field which they once had, or which others of their format have.
 	lacking map[string]string
 	// descendants is set if the selector follows messages into some channel in reach.
 	descendants bool
@@ -115,7 +115,7 @@ func (finder *Finder) query(caller access.Caller, s event.Selector, within scope
 		return nil, q.unanswerable(reach)
 	}
 	for _, d := range reach {
-		if lack := q.lacks(d); lack != "" && formats[d.Format] {
+		if lack := q.lacks(d); lack != "" && (formats[d.Format] || q.onceHad(d)) {
 			q.lacking[d.Channel] = lack
 		}
 	}
@@ -154,6 +154,15 @@ func (q *Query) lacks(d event.Defined) string {
 		}
 	}
 	return ""
+}
+
+// onceHad reports whether a channel has had, at some time, each thing that the selector asks for.
+func (q *Query) onceHad(d event.Defined) bool {
+	d.Fields = slices.Concat(d.Fields, d.FormerFields)
+	if d.HadTenant {
+		d.Tenant = "any"
+	}
+	return q.lacks(d) == ""
 }
 
 // ReachesDescendants reports whether the selector can pick messages that were made from others.

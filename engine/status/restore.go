@@ -25,5 +25,5 @@ func (s *report) afterRestore(state *event.Checkpoint) {
 		}
 	}
 	s.alarm(alarm.PurgeUnfinished, "", hint+"; `ebb audit --action purge` has their reasons",
-		"purges %s were not finished when an earlier backup was restored", audit.RangesOf(slices.Collect(maps.Keys(state.LostPurges))...))
+		"purges %s were not finished when an earlier backup was restored, or did not search a forgotten archive that is back", audit.RangesOf(slices.Collect(maps.Keys(state.LostPurges))...))
 }

@@ -168,7 +168,12 @@ func (s *Sweeper) sweep(ctx context.Context, caller access.Caller, now time.Time
 	}
 	report := &pass.Report
 	pass.NoteFailure(ctx, "unfinished purges", purgeErr)
+	lostPurges := func(c *event.Checkpoint) int { return len(c.LostPurges) }
+	before := projections.Look(s.Store, lostPurges)
 	err = s.expire(ctx, pass)
+	if projections.Look(s.Store, lostPurges) > before { // a forgotten archive is back
+		pass.NoteFailure(ctx, "unfinished purges", s.ResumePurges(ctx))
+	}
 	// The rest is attempted whatever fails before it, and erasing even if ctx has ended.
 	pass.NoteFailure(ctx, "held drops", s.Deleter.ApplyDeferredDrops(ctx, caller))
 	pass.NoteFailure(ctx, "the audit log", s.Deleter.PruneAudit(ctx, caller, now, report))

@@ -210,6 +210,9 @@ type Defined struct {
 	Index  []string `msgpack:"i,omitempty"`
 	Key    string   `msgpack:"K,omitempty"`
 	Tenant string   `msgpack:"t,omitempty"`
+	// FormerFields is the fields that the channel has had and no longer has. HadTenant is the same for its tenant.
+	FormerFields []string `msgpack:"ff,omitempty"`
+	HadTenant    bool     `msgpack:"ht,omitempty"`
 	// Ancestors are the channels that have handed over to this one, and Inherited is their fields.
 	Ancestors []string `msgpack:"anc,omitempty"`
 	Inherited []string `msgpack:"inh,omitempty"`

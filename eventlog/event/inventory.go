@@ -38,6 +38,8 @@ type ArchiveListed struct {
 	Unconfirmed bool `msgpack:"u,omitempty"`
 	// Stamp is what the store's listing said of the file when its header last showed it to be this archive.
 	Stamp string `msgpack:"s,omitempty"`
+	// Changed is set while the file may be an older copy, with messages that were purged since.
+	Changed bool `msgpack:"h,omitempty"`
 }
 
 // ArchiveRemoved takes an archive that Ebb deleted off the inventory.

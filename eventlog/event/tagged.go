@@ -11,7 +11,8 @@ type TaggedSelector struct {
 	Tags []string `msgpack:"t,omitempty"`
 }
 
-// LostPurge is a purge that began after a backup, and was still open when the backup was restored.
+// LostPurge is an open purge whose selector is known only by tags. It began after a backup and was still open when the
+// backup was restored, or it ended without a forgotten archive that has since come back.
 type LostPurge struct {
 	Selector TaggedSelector `msgpack:"s"`
 	// Began has no selector.
@@ -22,6 +23,16 @@ type LostPurge struct {
 	// Resumable is set if only archives had yet to answer, and each value can be learnt from a message that has it.
 	Resumable bool `msgpack:"r,omitempty"`
 }
+
+// PurgeReopened makes a LostPurge of the purge that ended with an audit entry.
+type PurgeReopened struct {
+	Entry uint64    `msgpack:"e"`
+	Purge LostPurge `msgpack:"p"`
+}
+
+func (*PurgeReopened) kind() kind { return 61 }
+
+func init() { register(&PurgeReopened{}) }
 
 // Same reports whether two selectors ask for the same, in whatever order.
 func (s TaggedSelector) Same(o TaggedSelector) bool {

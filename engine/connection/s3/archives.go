@@ -61,13 +61,23 @@ func (a archives) List(ctx context.Context) ([]string, error) {
 
 // Stamps returns the ETag of each file, by its name.
 func (a archives) Stamps(ctx context.Context) (map[string]string, error) {
+	return a.tagsOf(ctx, isArchiveName)
+}
+
+// Walk returns the name of every file, at any depth.
+func (a archives) Walk(ctx context.Context) ([]string, error) {
+	tags, err := a.tagsOf(ctx, func(string) bool { return true })
+	return slices.Sorted(maps.Keys(tags)), err
+}
+
+func (a archives) tagsOf(ctx context.Context, wanted func(name string) bool) (map[string]string, error) {
 	b, err := a.settings.bucket()
 	if err != nil {
 		return nil, err
 	}
 	stamps := map[string]string{}
 	err = b.list(ctx, minio.ListObjectsOptions{Prefix: a.prefix, Recursive: true}, func(object minio.ObjectInfo) error {
-		if name := strings.TrimPrefix(object.Key, a.prefix); isArchiveName(name) {
+		if name := strings.TrimPrefix(object.Key, a.prefix); wanted(name) {
 			stamps[name] = object.ETag
 		}
 		return nil

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"filippo.io/age"
+	"github.com/minio/minio-go/v7"
 
 	"ebb/archive"
 	"ebb/engine/connection/servertest"
@@ -156,6 +157,20 @@ func TestOldVersionsOfArchives(t *testing.T) {
 		if codes := r.rekey(); slices.Contains(codes, "archive-unreadable") || !slices.Contains(codes, "archive-locked") {
 			t.Errorf("the rekey found %v", codes)
 		}
+	})
+	t.Run("one that is only hidden is not lost by being forgotten", func(t *testing.T) {
+		r := archived(t, "hidden", servertest.Versioned)
+		et.Must(0, r.bucket.Client.RemoveObject(t.Context(), r.bucket.Name, r.archives()[0], minio.RemoveObjectOptions{}))
+		et.Must(r.ForgetArchive(t.Context(), place.ForgetRequest{Missing: true, Reason: "lost"}))
+		r.wantProblem("archive-old-version")
+		r.wantIncomplete(r.purge("M1"), "deleted in the bucket")
+	})
+	t.Run("a misplaced copy is unsearched", func(t *testing.T) {
+		r := archived(t, "misplaced", servertest.Plain)
+		key := r.archives()[0]
+		r.bucket.Put(key+".bak", r.bucket.Get(key))
+		r.wantProblem("archive-misplaced")
+		r.wantIncomplete(r.purge("M1"), "does not search it")
 	})
 	t.Run("what cannot be listed is not forgotten", func(t *testing.T) {
 		r := archived(t, "refusing", servertest.Plain)
