@@ -12,6 +12,7 @@ import (
 	"ebb/engine/enginetest"
 	"ebb/engine/search"
 	"ebb/eventlog/natstest"
+	"ebb/internal/testport"
 )
 
 var eventually = natstest.Eventually
@@ -47,7 +48,7 @@ type node struct {
 const token = "a-token-for-the-cluster-tests-0123456789"
 
 func (s *site) node() *node {
-	n := &node{site: s, Project: enginetest.New(s.t, ""), port: natstest.FreePort(s.t), adminPort: natstest.FreePort(s.t)}
+	n := &node{site: s, Project: enginetest.New(s.t, ""), port: testport.Free(), adminPort: testport.Free()}
 	n.Write("dev.key", s.key.String()+"\n")
 	n.configure()
 	for i := 0; i < len(s.channels); i += 2 {

@@ -27,6 +27,7 @@ import (
 	"ebb/eventlog/embedded"
 	"ebb/eventlog/logtest"
 	"ebb/eventlog/natstest"
+	"ebb/internal/testport"
 )
 
 var must = logtest.Must
@@ -36,7 +37,7 @@ func login(name, password string) eventlog.Login {
 }
 
 func twoSubscribers(t *testing.T) eventlog.Subscribers {
-	return eventlog.Subscribers{Host: "127.0.0.1", Port: natstest.FreePort(t), Logins: []eventlog.Login{
+	return eventlog.Subscribers{Host: "127.0.0.1", Port: testport.Free(), Logins: []eventlog.Login{
 		login("siem", "pw"), login("other", "pw2"), login("blank", ""),
 	}}
 }

@@ -5,15 +5,15 @@ package natstest
 import (
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
+
+	"ebb/internal/testport"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
@@ -84,7 +84,7 @@ func start(t testing.TB, size int, config string, dial ...nats.Option) *Cluster 
 	c := &Cluster{t: t, dir: t.TempDir(), running: map[string]*exec.Cmd{}}
 	var ports []string
 	for range 2 * size {
-		ports = append(ports, fmt.Sprint("127.0.0.1:", FreePort(t)))
+		ports = append(ports, fmt.Sprint("127.0.0.1:", testport.Free()))
 	}
 	for i := range size {
 		name := fmt.Sprint("n", i+1)
@@ -156,21 +156,6 @@ func Child(t testing.TB, test string, stdout io.Writer, environment ...string) *
 func kill(command *exec.Cmd) {
 	_ = command.Process.Kill()
 	_ = command.Wait()
-}
-
-var portsGiven atomic.Int64
-
-// FreePort gives each port once, from below those that the system hands out to connections.
-func FreePort(t testing.TB) int {
-	for range 100 {
-		port := 10_000 + (os.Getpid()*211+int(portsGiven.Add(1)))%20_000
-		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
-			must(t, listener.Close())
-			return port
-		}
-	}
-	t.Fatal("no port is free")
-	return 0
 }
 
 // Eventually waits for a condition, long enough for several elections on a busy machine.

@@ -5,7 +5,6 @@ package servertest
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -18,6 +17,7 @@ import (
 	"time"
 
 	"ebb/eventlog/wait"
+	"ebb/internal/testport"
 )
 
 // Secret is the password, or the secret key, on every server. No log, error or audit entry may hold it.
@@ -79,14 +79,7 @@ func must(t testing.TB, err error) {
 }
 
 // FreePort returns a port that nothing listens on.
-func FreePort() int {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		panic(err)
-	}
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
-}
+func FreePort() int { return testport.Free() }
 
 // Address is where the server listens.
 func (p *Process) Address() string { return fmt.Sprint("127.0.0.1:", p.Port) }

@@ -15,7 +15,7 @@ import (
 	"ebb/eventlog/embedded"
 	"ebb/eventlog/embedded/filestore"
 	"ebb/eventlog/logtest"
-	"ebb/eventlog/natstest"
+	"ebb/internal/testport"
 )
 
 // If this fails after an upgrade of nats-server, its private files have changed: read its filestore.go again.
@@ -29,7 +29,7 @@ func TestTheServerStillWritesTheFilesThatAreReadHere(t *testing.T) {
 		must(t, store.Append(backend.Audit, backend.AuditPrefix+"view", seq+1, record(seq+1)))
 	}
 	logins := []backend.Login{{Name: "siem", Password: "pw"}}
-	must(t, l.Serve(backend.Subscribers{Host: "127.0.0.1", Port: natstest.FreePort(t), Logins: logins}))
+	must(t, l.Serve(backend.Subscribers{Host: "127.0.0.1", Port: testport.Free(), Logins: logins}))
 	stream := filestore.New(filepath.Join(options.Dir, embedded.LogDir), "EBB", backend.Audit)
 	cut, err := stream.NextCut(0)
 	must(t, errors.Join(err, store.Purge(backend.Audit, cut), l.Close()))
