@@ -68,14 +68,14 @@ func TestValuesGoInAndComeOutExact(t *testing.T) {
 	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
 		db.Run("create table t (big bigint, small int, amount " + db.Pick("numeric(38,10)", "decimal(38,10)", "text") + ", ratio " +
 			db.Pick("real", "float", "real") + ", seen " + db.Pick("timestamp", "datetime(6)", "text") + ", born " + db.Pick("date", "date", "text") +
-			", absent text, empty text, note text, scan " + db.Pick("bytea", "blob", "blob") + ")")
+			", absent text, blank text, note text, scan " + db.Pick("bytea", "blob", "blob") + ")")
 		const row = `{"big":"9223372036854775807","small":-7,"amount":"1234567890123456789012345678.0123456789","ratio":0.1,` +
-			`"seen":"2024-03-10T02:30:00.123456","born":"1980-01-02","absent":null,"empty":"","note":"'); -- \"é😀\"\n\\","scan":{"base64":"AP8K"}}`
+			`"seen":"2024-03-10T02:30:00.123456","born":"1980-01-02","absent":null,"blank":"","note":"'); -- \"é😀\"\n\\","scan":{"base64":"AP8K"}}`
 		var args map[string]json.RawMessage
 		if err := json.Unmarshal([]byte(row), &args); err != nil {
 			t.Fatal(err)
 		}
-		insert := connectortest.Must(db.Dialect().Parse("insert into t values (:big, :small, :amount, :ratio, :seen, :born, :absent, :empty, :note, :scan)"))
+		insert := connectortest.Must(db.Dialect().Parse("insert into t values (:big, :small, :amount, :ratio, :seen, :born, :absent, :blank, :note, :scan)"))
 		values := connectortest.Must(insert.Bind(func(name string) (database.Value, bool) { return database.Decode(args[name]), true }))
 		if err := db.WriteAll(t.Context(), insert.Text, [][]database.Value{values}); err != nil {
 			t.Fatal(err)

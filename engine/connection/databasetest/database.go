@@ -86,6 +86,17 @@ func (d *Database) Pick(postgres, mysql, sqlite string) string {
 	return map[database.Dialect]string{database.Postgres: postgres, database.MySQL: mysql, database.SQLite: sqlite}[d.Dialect()]
 }
 
+// IsMariaDB tells the two servers of the MySQL dialect apart.
+func (d *Database) IsMariaDB() bool { return d.Dialect() == database.MySQL && mysqld() == "" }
+
+// PickServer returns the text for the server that speaks the MySQL dialect.
+func (d *Database) PickServer(mariadb, mysql string) string {
+	if d.IsMariaDB() {
+		return mariadb
+	}
+	return mysql
+}
+
 // Run runs statements that have to succeed.
 func (d *Database) Run(statements ...string) {
 	d.t.Helper()
@@ -126,7 +137,10 @@ func (d *Database) Want(query, want string) {
 func (d *Database) Numbers(count int) string {
 	return fmt.Sprintf(d.Pick(
 		"generate_series(1, %d) n",
-		"(select seq as n from seq_1_to_%d) numbers",
+		d.PickServer(
+			"(select seq as n from seq_1_to_%d) numbers",
+			"json_table(concat('[0', repeat(',0', %d - 1), ']'), '$[*]' columns (n for ordinality)) numbers",
+		),
 		"(with recursive counted(n) as (select 1 union all select n + 1 from counted where n < %d) select n from counted)",
 	), count)
 }
@@ -144,7 +158,10 @@ func (d *Database) Begin(statements ...string) (commit func(more ...string)) {
 		}
 	}
 	run(append([]string{"begin"}, statements...))
-	return func(more ...string) { run(append(more, "commit")) }
+	return func(more ...string) {
+		run(append(more, "commit"))
+		session.Close()
+	}
 }
 
 // Reconnect uses up the pool's connections that a kill of the server has broken.

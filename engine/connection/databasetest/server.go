@@ -1,5 +1,6 @@
 // Package databasetest owns the real databases that tests use: PostgreSQL and MariaDB servers on loopback, and
-// SQLite files. A test that needs a server which is not installed is skipped.
+// SQLite files. A test that needs a server which is not installed is skipped. If EBB_TEST_MYSQLD is the path of
+// MySQL's mysqld, that server takes the place of MariaDB.
 package databasetest
 
 import (
@@ -20,6 +21,9 @@ import (
 
 // Password is that of the user "ebb" on every server. No log, error or audit entry may hold it.
 const Password = servertest.Secret
+
+// mysqld is a function because go test's cache notices only the variables that are read while tests run.
+func mysqld() string { return os.Getenv("EBB_TEST_MYSQLD") }
 
 // Server is a database server that a test started.
 type Server struct {
@@ -68,7 +72,8 @@ func startServer(t testing.TB, dialect database.Dialect, options ...string) *Ser
 	s.Ready = func() error { return s.settings("").Try(context.Background()) }
 	port := strconv.Itoa(s.Port)
 	var install []string
-	if dialect == database.Postgres {
+	switch {
+	case dialect == database.Postgres:
 		s.Crash = syscall.SIGQUIT // SIGKILL would leave its sessions running
 		install = []string{
 			servertest.Program(t, "initdb"),
@@ -78,20 +83,23 @@ func startServer(t testing.TB, dialect database.Dialect, options ...string) *Ser
 			servertest.Program(t, "postgres"), "-D", "data", "-p", port, "-h", "127.0.0.1", "-k", "", "-F",
 			"--shared-buffers=64MB", "--max-prepared-transactions=4", "--max-connections=300", "--timezone=America/Chicago",
 		}
-	} else {
+	case mysqld() != "":
+		install = []string{mysqld(), "--no-defaults", "--initialize-insecure", "--innodb-flush-method=nosync"}
+		s.Command = []string{mysqld(), "--no-defaults", "--mysqlx=off", "--tls-version=", "--innodb-flush-method=nosync", "--sync-binlog=0"}
+		// MySQL's defaults refuse the zero dates and the foreign keys to any index that its older databases have.
+		s.Command = append(s.Command, "--sql-mode=ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES", "--restrict-fk-on-non-standard-key=off")
+	default:
 		install = []string{
 			servertest.Program(t, "mariadb-install-db"),
 			"--no-defaults", "--skip-test-db", "--innodb-log-file-size=32M", "--debug-no-sync",
 		}
-		s.Command = []string{
-			servertest.Program(t, "mariadbd"), "--no-defaults", "--port=" + port, "--bind-address=127.0.0.1", "--skip-name-resolve",
-			"--innodb-log-file-size=32M", "--innodb-flush-log-at-trx-commit=2", "--debug-no-sync",
-			"--character-set-server=utf8mb4", "--default-time-zone=-06:00", "--max-connections=300",
-		}
+		s.Command = []string{servertest.Program(t, "mariadbd"), "--no-defaults", "--innodb-log-file-size=32M", "--debug-no-sync"}
 	}
 	must(t, s.makeFolder())
 	if dialect == database.MySQL {
 		s.Command = append(s.Command,
+			"--port="+port, "--bind-address=127.0.0.1", "--skip-name-resolve", "--innodb-flush-log-at-trx-commit=2",
+			"--character-set-server=utf8mb4", "--default-time-zone=-06:00", "--max-connections=300",
 			"--datadir="+s.Dir+"/data", "--socket="+s.Dir+"/socket", "--init-file="+s.Dir+"/init.sql", "--tmpdir="+s.Dir)
 		install = append(install, "--datadir="+s.Dir+"/data", "--tmpdir="+s.Dir)
 	}
@@ -156,7 +164,7 @@ func (s *Server) UseTLS(t testing.TB, certificate, key []byte) {
 	if s.Dialect == database.Postgres {
 		s.Command = append(s.Command, "-l", "--ssl-cert-file="+path, "--ssl-key-file="+path)
 	} else {
-		s.Command = append(s.Command, "--ssl-cert="+path, "--ssl-key="+path)
+		s.Command = append(s.Command, "--ssl-cert="+path, "--ssl-key="+path, "--tls-version=TLSv1.3")
 	}
 	s.Start(t)
 }

@@ -27,9 +27,10 @@ func TestEverySpellingOfAValueReachesRowsAndTheirArchivedCopies(t *testing.T) {
 	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
 		type column struct{ sqlType, stored, typed string }
 		var columns []column
+		uuid := db.Pick("uuid", db.PickServer("uuid", "char(36)"), "uuid")
 		for _, c := range []column{
-			{db.Pick("uuid", "uuid", "uuid"), "'" + someUUID + "'", strings.ToUpper(someUUID)},
-			{db.Pick("uuid", "uuid", "uuid"), "'" + someUUID + "'", "{" + strings.ReplaceAll(someUUID, "-", "") + "}"},
+			{uuid, "'" + someUUID + "'", strings.ToUpper(someUUID)},
+			{uuid, "'" + someUUID + "'", "{" + strings.ReplaceAll(someUUID, "-", "") + "}"},
 			{"char(36)", "'" + strings.ToUpper(someUUID) + "'", someUUID},
 			{db.Pick("smallint", "int(5) zerofill", "integer"), "7", "+007"},
 			{"decimal(10,2)", "7.5", "07.500"},
@@ -38,7 +39,7 @@ func TestEverySpellingOfAValueReachesRowsAndTheirArchivedCopies(t *testing.T) {
 			{db.Pick("timestamp", "datetime", ""), "'2020-01-02 03:04:05'", "2020-01-02T09:04:05.000Z"},
 			{db.Pick("timestamptz", "timestamp null", ""), "'2020-01-02 03:04:05'", "2020-01-02 03:04:05"},
 			{db.Pick("time", "time", ""), "'09:30:00'", "9:30"},
-			{db.Pick("inet", "inet6", ""), "'2001:db8::1'", "2001:DB8:0::1"},
+			{db.Pick("inet", db.PickServer("inet6", ""), ""), "'2001:db8::1'", "2001:DB8:0::1"},
 			{db.Pick("boolean", "", ""), "true", "t"},
 		} {
 			if c.sqlType != "" {
@@ -90,7 +91,7 @@ func TestATenantInAnotherSpellingHasItsPeriodAndItsHolds(t *testing.T) {
 		held, slow := strings.ToUpper(someUUID), strings.ToUpper(otherUUID)
 		keeping := strings.Replace(archiving, "./archive", "./archive, keep: 1h", 1)
 		r := newRig(t, db, keeping+strings.Replace(sessions, "slow: 50y", slow+": 50y, "+otherUUID+": 1d", 1))
-		db.Run(db.Pick("alter table sessions alter org type uuid using org::uuid", "alter table sessions modify org uuid", ""))
+		db.Run("alter table sessions " + db.Pick("alter org type uuid using org::uuid", "modify org "+db.PickServer("uuid", "char(36)"), ""))
 		r.add("1, 'ann', '"+held+"', "+old, "2, 'bob', '"+slow+"', "+old)
 		r.Open()
 		want(t, r.sweep(accept), `"deleted":1`)

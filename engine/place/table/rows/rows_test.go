@@ -99,7 +99,8 @@ func TestFamiliesComeBackExact(t *testing.T) {
 
 func TestKeysOfEveryKind(t *testing.T) {
 	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
-		db.Run("create table t (site varchar(9), id "+db.Pick("uuid", "uuid", "text")+", n int, primary key (site, id))", "create table c (s varchar(9), i "+db.Pick("uuid", "uuid", "text")+")")
+		uuid := db.Pick("uuid", db.PickServer("uuid", "char(36)"), "text")
+		db.Run("create table t (site varchar(9), id "+uuid+", n int, primary key (site, id))", "create table c (s varchar(9), i "+uuid+")")
 		for n := range 7 {
 			key := fmt.Sprintf("'%c', '%08d-0000-4000-8000-%012d'", "aB"[n%2], 9-n, n)
 			db.Run(fmt.Sprintf("insert into t values (%s, %d)", key, n), "insert into c values ("+key+")")
@@ -172,9 +173,11 @@ func TestAForeignKeyThatStartsToCascadeStopsTheNextTransaction(t *testing.T) {
 				connectortest.Must(table.Delete(t.Context(), all[:1], false, always))
 				table.nextCheck = time.Now().Add(time.Hour)
 				db.Run(change...)
-				_, err := table.DeleteUnchanged(t.Context(), []*Head{{Key: all[1]}})
-				wantError(t, err, "would cascade")
-				_, err = table.Delete(t.Context(), all[1:], false, always)
+				if table.returnsDeleted {
+					_, err := table.DeleteUnchanged(t.Context(), []*Head{{Key: all[1]}})
+					wantError(t, err, "would cascade")
+				}
+				_, err := table.Delete(t.Context(), all[1:], false, always)
 				wantError(t, err, "would cascade")
 				db.Want("select a from notes", "2")
 			}, servers...)
@@ -266,6 +269,10 @@ func TestRowsAreDeletedAtOnceOnlyIfAllAreAsTheyWereRead(t *testing.T) {
 			db.Want("select count(*) from t", left)
 		}
 		heads := read(false)
+		if db.Dialect() == database.MySQL && !db.IsMariaDB() { // it has no DELETE … RETURNING
+			try(heads, false, "40")
+			return
+		}
 		db.Run("update t set org = 'A' where id = 20")
 		try(heads, false, "40")
 
@@ -329,8 +336,7 @@ func TestAUserWithTooFewRights(t *testing.T) {
 		}
 		wantError(t, check(), db.Pick("unseen", "GRANT REFERENCES", ""))
 		if db.Dialect() == database.MySQL {
-			limited.Settings.Name = "granted" // a connection keeps the rights that it began with
-			db.Run("grant references on " + db.Name + ".* to " + user)
+			db.Run("grant references on *.* to " + user)
 			wantError(t, check(), "unseen")
 		}
 		db.Run("drop table unseen")
