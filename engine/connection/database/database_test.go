@@ -123,6 +123,36 @@ func TestOneRejectedRowLeavesTheOthersInOrder(t *testing.T) {
 	})
 }
 
+func TestAValueThatMySQLRefusesIsRejectedForGood(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		const point = "\x00\x00\x00\x00\x01\x01\x00\x00\x00" + "0123456789abcdef"
+		cases := [][2]string{
+			{"json", "{"}, {"json", strings.Repeat("[", 200) + strings.Repeat("]", 200)},
+			{"int", "x"}, {"int", "1x"}, {"tinyint", "999"}, {"decimal(3,1)", "x"}, {"bit(1)", "xx"}, {"year", "1800"},
+			{"date", "x"}, {"time", "x"}, {"timestamp null", "1900-01-01"}, {"enum('a')", "x"}, {"set('a')", "x"},
+			{"char(1)", "xx"}, {"text", "\xff"}, {"text character set latin1", "😀"}, {"geometry", "x"}, {"int check (v > 1)", "1"},
+		}
+		if !db.IsMariaDB() {
+			cases = append(cases, [][2]string{
+				{"point srid 4326", point},
+				{"json, key ((cast(v as unsigned array)))", `["x"]`},
+				{"json, key ((cast(v as unsigned array)))", `[-1]`},
+				{"json, key ((cast(v as char(1) array)))", `["xx"]`},
+				{"json, key ((cast(v->>'$.a' as unsigned)))", `{"a": "x"}`},
+				{"json, key ((cast(v->>'$.a' as char(1))))", `{"a": "xx"}`},
+				{"json, g int as (v->'$.a') stored", `{"a": "x"}`},
+			}...)
+		}
+		for _, c := range cases {
+			db.Run("drop table if exists t", "create table t (v "+c[0]+")")
+			answers, err := db.Write(t.Context(), "insert into t (v) values (?)", [][]database.Value{{database.TextValue(c[1])}})
+			if err != nil || answers[0] == nil {
+				t.Errorf("%.20q in %s: %v, %#v", c[1], c[0], answers, err)
+			}
+		}
+	}, database.MySQL)
+}
+
 func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
 		if _, err := db.All(t.Context(), "select * from absent"); err == nil || !strings.Contains(err.Error(), "absent") {

@@ -93,8 +93,9 @@ func bitsAsInteger(bits string) string {
 
 var (
 	// Errors in a value whose SQLSTATE does not say so: truncation, no default, a wrong value, a check, SIGNAL,
-	// a missing partition, a text that its character set lacks, and a row that is too large.
-	mysqlRejections = []uint16{1265, 1364, 1366, 3819, 1644, 1526, 3988, 1118}
+	// a missing partition, a text that its character set lacks, a row that is too large, a geometry with the wrong
+	// SRID, and a value that does not fit an index on an expression.
+	mysqlRejections = []uint16{1265, 1364, 1366, 3819, 1644, 1526, 3988, 1118, 3643, 3751}
 	// Errors about logins, rights, the schema, space and locks.
 	mysqlQuotesNoRow = []uint16{
 		1021, 1040, 1044, 1045, 1046, 1049, 1052, 1053, 1054, 1064, 1114, 1129, 1130, 1136, 1142, 1143, 1146, 1203, 1205,
