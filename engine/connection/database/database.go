@@ -97,6 +97,7 @@ type DB struct {
 	Querier
 	settings Settings
 	pool     *sql.DB
+	sessions *sql.DB // never has an idle connection, since a Session hangs up
 	password string
 	users    int // guarded by pools
 }
@@ -117,8 +118,9 @@ func (s Settings) Open() (*DB, error) {
 		if err != nil {
 			return nil, fmt.Errorf("connection %s: %w", s.Name, err)
 		}
-		db = &DB{settings: s, pool: sql.OpenDB(e.connector), password: e.password}
+		db = &DB{settings: s, pool: sql.OpenDB(e.connector), sessions: sql.OpenDB(e.connector), password: e.password}
 		db.Querier = Querier{db: db, on: db.pool}
+		db.sessions.SetMaxOpenConns(maxConnections)
 		db.pool.SetMaxOpenConns(maxConnections)
 		db.pool.SetMaxIdleConns(maxConnections)
 		db.pool.SetConnMaxIdleTime(time.Minute)
@@ -141,7 +143,7 @@ func (db *DB) Close() error {
 	if !last {
 		return nil
 	}
-	return db.explain(db.pool.Close())
+	return db.explain(errors.Join(db.pool.Close(), db.sessions.Close()))
 }
 
 // Dialect is the kind of database.
@@ -168,9 +170,9 @@ type Session struct {
 	conn *sql.Conn
 }
 
-// Session takes a connection out of the pool for good.
+// Session makes a new connection. On MySQL, one from the pool would lack the rights that were granted since it began.
 func (db *DB) Session(ctx context.Context) (*Session, error) {
-	conn, err := db.pool.Conn(ctx)
+	conn, err := db.sessions.Conn(ctx)
 	if err != nil {
 		return nil, db.explain(err)
 	}

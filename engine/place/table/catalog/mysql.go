@@ -1,14 +1,5 @@
 package catalog
 
-import (
-	"context"
-	"fmt"
-	"regexp"
-	"strings"
-
-	"ebb/engine/connection/database"
-)
-
 var mysql = queries{
 	find: `select table_schema, table_name, case
 			when table_type <> 'BASE TABLE' then 'is not an ordinary table'
@@ -37,26 +28,4 @@ var mysql = queries{
 		"timestamp": Instant, "datetime": LocalTime, "date": LocalTime,
 		"enum": Unordered, "set": Unordered, "float": Unordered, "double": Unordered,
 	},
-}
-
-var wideGrant = regexp.MustCompile("^GRANT .*\\b(?:ALL PRIVILEGES|REFERENCES|INSERT|UPDATE|DELETE)\\b.* ON (\\*|`.+`)\\.\\* TO ")
-
-// CheckSight makes sure that the catalogue hides no foreign key of a schema. MySQL shows a user only those of the
-// tables on which the user has some right besides SELECT, and cascades into the others all the same.
-func CheckSight(ctx context.Context, db database.Querier, schema string) error {
-	if db.Dialect() != database.MySQL {
-		return nil
-	}
-	grants, err := db.All(ctx, "show grants") // these include the session's roles
-	if err != nil {
-		return err
-	}
-	for _, grant := range grants {
-		match := wideGrant.FindStringSubmatch(grant[0].Text)
-		if match != nil && (match[1] == "*" || strings.ReplaceAll(match[1], `\`, "") == db.Dialect().Quote(schema)) {
-			return nil
-		}
-	}
-	return fmt.Errorf("this user cannot see every foreign key, so a deletion could cascade unseen: run GRANT REFERENCES ON %s.* for it",
-		db.Dialect().Quote(schema))
 }

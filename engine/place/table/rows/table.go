@@ -30,8 +30,11 @@ type Table struct {
 	// A transaction reads the catalogue again after nextCheck, or if its catalog.Stamp is no longer checkedStamp.
 	nextCheck    time.Time
 	checkedStamp string
-	// cascade is why nothing may be deleted, if the schema forbids it.
+	// cascade is why nothing may be deleted, if the schema forbids it or may hide a foreign key.
 	cascade error
+	grants  catalog.Grants // on MySQL and MariaDB
+	// hidesTriggers is set if the server lists a trigger only to a user who may drop it.
+	hidesTriggers bool
 	// returnsDeleted is set if the server has DELETE … RETURNING, and can fail it at once at a locked row.
 	returnsDeleted bool
 	// transactions counts those that may have written.
@@ -62,29 +65,47 @@ func Open(ctx context.Context, settings database.Settings, spec Spec) (*Table, e
 func (t *Table) prepare(ctx context.Context) error {
 	t.returnsDeleted = t.dialect == database.Postgres
 	if t.dialect == database.MySQL {
-		version, err := t.session.All(ctx, "select version()")
-		if err != nil {
+		if err := t.prepareMySQL(ctx); err != nil {
 			return err
 		}
-		t.returnsDeleted = strings.Contains(version[0][0].Text, "MariaDB")
-		// The session is never used for anything else. With no wait at all, MariaDB fails SKIP LOCKED.
-		for _, setting := range []string{
-			"set time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', foreign_key_checks = 1",
-			"set innodb_lock_wait_timeout = 1, lock_wait_timeout = 1",
-			"set sql_mode = concat(@@sql_mode, ',STRICT_ALL_TABLES')",
-			"set session transaction isolation level read committed",
-		} {
-			if _, err := t.session.Exec(ctx, setting); err != nil {
-				return err
-			}
-		}
 	}
-	return t.reading(ctx, func(ctx context.Context) (err error) {
-		if t.layout, err = readLayout(ctx, t.session.Querier, t.spec); err == nil {
-			t.cascade = t.addForeignKeys()
-		}
+	err := t.reading(ctx, func(ctx context.Context) (err error) {
+		t.layout, err = readLayout(ctx, t.session.Querier, t.spec)
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	t.cascade = t.addForeignKeys()
+	if t.cascade == nil && t.dialect == database.MySQL {
+		t.cascade = t.grants.CheckForeignKeysVisible()
+	}
+	return nil
+}
+
+func (t *Table) prepareMySQL(ctx context.Context) (err error) {
+	if t.grants, err = catalog.ReadGrants(ctx, t.session.Querier); err != nil {
+		return err
+	}
+	version, err := t.session.All(ctx, "select version()")
+	if err != nil {
+		return err
+	}
+	isMariaDB := strings.Contains(version[0][0].Text, "MariaDB")
+	t.returnsDeleted = isMariaDB
+	t.hidesTriggers = !isMariaDB
+	// The session is never used for anything else. With no wait at all, MariaDB fails SKIP LOCKED.
+	for _, setting := range []string{
+		"set time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', foreign_key_checks = 1",
+		"set innodb_lock_wait_timeout = 1, lock_wait_timeout = 1",
+		"set sql_mode = concat(@@sql_mode, ',STRICT_ALL_TABLES')",
+		"set session transaction isolation level read committed",
+	} {
+		if _, err := t.session.Exec(ctx, setting); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Close hangs up.
@@ -166,9 +187,6 @@ func (t *Table) CheckDeletable(ctx context.Context) error {
 			return errors.New("the database is read-only, as a replica is: connect to its primary")
 		}
 		for _, m := range t.members {
-			if err := catalog.CheckSight(ctx, t.session.Querier, m.Schema); err != nil {
-				return err
-			}
 			from := " from " + t.quoted(m.Name) + " where 1 = 0"
 			if _, err := t.session.Exec(ctx, "delete"+from); err != nil {
 				return err
@@ -260,6 +278,9 @@ func (t *Table) Warnings(ctx context.Context, searched []int) (warnings []string
 // TriggerWarnings names the triggers that run at a deletion. One may keep a copy of the row.
 func (t *Table) TriggerWarnings() (warnings []string) {
 	for _, m := range t.members {
+		if t.hidesTriggers && len(m.Triggers) == 0 && !t.grants.HasTriggerRight(m.Name) {
+			warnings = append(warnings, fmt.Sprintf("this user lacks the right TRIGGER on %s, so Ebb cannot see whether a trigger runs at each deletion", m.Name))
+		}
 		for _, trigger := range m.Triggers {
 			warnings = append(warnings, fmt.Sprintf("the trigger %s of %s runs at each deletion, and Ebb cannot see what it does", trigger, m.Name))
 		}
