@@ -105,3 +105,62 @@ func TestATriggerIsNamedOrSaidToBeHidden(t *testing.T) {
 		}
 	}, database.MySQL)
 }
+
+func TestEachTypeOfMySQLComesBackExact(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		for _, c := range []struct{ column, value string }{
+			{"json", `'{"b": [1, 1.0, 18446744073709551615, null], "a": "é😀\\u0000"}'`},
+			{"json", `'null'`},
+			{"json", `'"text"'`},
+			{"json", `json_array(0.1e0 + 0.2e0, 1e300)`},
+			{"json", `json_array(0.9999999999999999e0, 13.412345678901234e0, 1.2345678901234567e-30, 974.5904255319149e0)`},
+			{"json", `json_object('price', 1.50)`},
+			{"json", `json_object('price', 12345678901234567890.123456789)`},
+			{"json", `json_object('at', timestamp '2024-01-02 03:04:05')`},
+			{"json", `json_object('a "b".\\\\é', json_array(1, json_object('', 2.50)), 'c', 100000000000000000000)`},
+			{"json", `json_extract(json_array(1.50), '$[0]')`},
+			{"bit(1)", "1"},
+			{"bit(64)", "18446744073709551615"},
+			{"decimal(65,30)", "-12345678901234567890123456789012345.123456789012345678901234567890"},
+			{"decimal(6,2) zerofill", "1.5"},
+			{"int(6) zerofill", "7"},
+			{"float", "16777217"},
+			{"float", "3.4028234e38"},
+			{"float", "7.038530691851209e-26"},
+			{"float(7,3)", "1.234"},
+			{"double", "1.7976931348623157e308"},
+			{"time(6)", "'-838:59:58.999999'"},
+			{"time", "'00:00:00'"},
+			{"year", "0"},
+			{"year", "2155"},
+			{"date", "'2024-00-00'"},
+			{"datetime(6)", "'9999-12-31 23:59:59.999999'"},
+			{"timestamp(3) null", "'0000-00-00'"},
+			{"timestamp null default current_timestamp on update current_timestamp", "'2020-01-02 03:04:05'"},
+			{"int default (id + 1)", "9"},
+			{"int as (id + 1) virtual invisible", "default"},
+			{"set('a','b')", "'a,b'"},
+			{"enum('2','1')", "'1'"},
+			{"binary(4)", "x'ff'"},
+			{"varchar(4) character set latin1", "'é'"},
+			{"varchar(4) collate utf8mb4_bin", "'😀 '"},
+			{"geometry", "st_geomfromtext('point(1 2)', 4326)"},
+		} {
+			t.Run(c.column, func(t *testing.T) {
+				db.Run("drop table if exists t", "create table t (id int primary key, v "+c.column+")")
+				db.Begin("set sql_mode = ''", "insert into t (id, v) values (1, "+c.value+")")()
+				const everything = "select v, hex(concat(v)) from t"
+				before := db.Rows(everything)[0]
+				table := open(t, db, byID)
+				family := connectortest.Must(table.Delete(t.Context(), keys(t, table), true, always))[0]
+				archived := table.Encoder().Append(nil, family)
+				if _, err := table.Restore(t.Context(), [][]byte{archived}); err != nil {
+					t.Fatalf("%s: %#v", archived, err)
+				}
+				if after := db.Rows(everything)[0]; after != before {
+					t.Errorf("%q came back as %q", before, after)
+				}
+			})
+		}
+	}, database.MySQL)
+}

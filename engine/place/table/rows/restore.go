@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -143,6 +144,20 @@ func (m member) altered(places []int, archived database.Row, stored []database.R
 	return fmt.Errorf("a column of %s %w", m.Name, ErrAltered)
 }
 
+func (t *Table) addRestored(ctx context.Context, args *arguments, column catalog.Column, value database.Value) (string, error) {
+	switch {
+	case t.dialect != database.MySQL:
+	case column.Type == "json": // MariaDB's JSON is longtext
+		return t.addMySQLJSON(ctx, args, value)
+	case column.Type == "float":
+		// The server reads a double and then narrows it, which can overflow or round a second time.
+		if f, err := strconv.ParseFloat(value.Text, 32); err == nil {
+			value.Text = strconv.FormatFloat(f, 'g', -1, 64)
+		}
+	}
+	return args.add(value), nil
+}
+
 func (t *Table) insert(ctx context.Context, m member, row gjson.Result) error {
 	args := arguments{dialect: t.dialect}
 	var columns, values []string
@@ -151,10 +166,16 @@ func (t *Table) insert(ctx context.Context, m member, row gjson.Result) error {
 		if place < 0 {
 			return fmt.Errorf("%s no longer has the column %s: add it again, or read the rows with `ebb archive cat`", m.Name, name.Str)
 		}
-		if !m.Columns[place].Generated {
-			columns = append(columns, t.dialect.Quote(m.Columns[place].Name))
-			values = append(values, args.add(database.FromJSON(value)))
+		column := m.Columns[place]
+		if column.Generated {
+			continue
 		}
+		expression, err := t.addRestored(ctx, &args, column, database.FromJSON(value))
+		if err != nil {
+			return err
+		}
+		columns = append(columns, t.dialect.Quote(column.Name))
+		values = append(values, expression)
 	}
 	verb, override := "insert", ""
 	switch t.dialect {
