@@ -81,6 +81,8 @@ type Receiver interface {
 	Receive(ctx context.Context, b Batch) (Receipt, error)
 	// Cursor returns the last cursor stored under a name. If there is none, its Count is 0 and its Value nil.
 	Cursor(name string) (Cursor, error)
+	// Fingerprint returns a keyed hash above 0. It tells nothing of the text, so it may be stored as a cursor's Count.
+	Fingerprint(text string) int
 	// Forget commits that these cursors are no longer needed, as when their files are gone for good.
 	Forget(names []string) error
 	// ForgetOthers commits the same of every cursor but these: a stop can come between a removal and its Forget.
@@ -109,7 +111,7 @@ func (b Batch) Source(i int) string {
 }
 
 // Cursor says how far a source has read. It is stored in the same commit as the messages, and only the source knows
-// what it means. A folder has one for each file, with a Count.
+// what it means. A folder has two for each file, each with a Count.
 type Cursor struct {
 	Name  string // may identify someone: store only a keyed hash of it
 	Count int    // messages taken so far, this batch's included; stored in the clear

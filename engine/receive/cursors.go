@@ -1,6 +1,7 @@
 package receive
 
 import (
+	"encoding/binary"
 	"strings"
 
 	"ebb/engine/connector"
@@ -45,6 +46,12 @@ func (box *Inbox) Cursor(name string) (connector.Cursor, error) {
 	tag := box.cursorTag(name)
 	value, err := box.Store.Note(cursorNote + tag)
 	return connector.Cursor{Name: name, Count: box.Store.Taken(box.name, name), Value: value}, err
+}
+
+// Fingerprint implements connector.Receiver.
+func (box *Inbox) Fingerprint(text string) int {
+	tag := box.Store.Tags.Tag("file-content", box.name, text)
+	return max(1, int(binary.BigEndian.Uint64(tag[:])>>1))
 }
 
 // Forget implements connector.Receiver.

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"maps"
 	"slices"
@@ -93,6 +94,9 @@ func (r *Receiver) Cursor(name string) (connector.Cursor, error) {
 	return locked(r, func() connector.Cursor { return r.cursors[name] }), nil
 }
 
+// Fingerprint has no key.
+func (*Receiver) Fingerprint(text string) int { return int(crc32.ChecksumIEEE([]byte(text))) + 1 }
+
 // Forget drops cursors.
 func (r *Receiver) Forget(identities []string) error {
 	r.mu.Lock()
@@ -139,7 +143,7 @@ func (r *Receiver) Messages() []string {
 // Batches counts the batches stored.
 func (r *Receiver) Batches() int { return locked(r, func() int { return r.batches }) }
 
-// Cursors counts the files remembered.
+// Cursors counts the cursors that are stored.
 func (r *Receiver) Cursors() int { return locked(r, func() int { return len(r.cursors) }) }
 
 // Alarms returns the standing alarms by code.

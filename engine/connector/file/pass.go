@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,7 @@ type pass struct {
 // unstored is what a pass has read since its last commit.
 type unstored struct {
 	batch    connector.Batch
+	digests  []digest // for each message of the batch
 	size     int
 	advances []advance
 	finished []*entry // files to remove once the batch is stored
@@ -89,7 +91,7 @@ func (p *pass) run(only map[string]bool) error {
 func (p *pass) forgetStale() error {
 	present := make([]string, 0, len(p.known))
 	for _, e := range p.known {
-		present = append(present, p.identity(e))
+		present = append(present, cursorNames(p.identity(e))...)
 	}
 	// That run may not have synced the removals.
 	err := p.fs.Sync(p.work, p.settings.Dir)
@@ -150,8 +152,8 @@ func (p *pass) visit(e *entry) error {
 	switch {
 	case e.readyAt.After(p.now):
 		p.wait(e.Name, e.readyAt)
-	case e.stored:
-		p.finished = append(p.finished, e)
+	case p.skips(e):
+		p.unremovable = cmp.Or(e.unremovable, p.unremovable)
 	default:
 		if err := p.read(e); err != nil {
 			return err
@@ -162,6 +164,9 @@ func (p *pass) visit(e *entry) error {
 	}
 	return nil
 }
+
+// skips reports whether a file that is already stored is left alone in this pass.
+func (p *pass) skips(e *entry) bool { return e.stored && (p.options.DryRun || e.retryAt.After(p.now)) }
 
 func (p *pass) wait(name string, until time.Time) {
 	p.young[name] = true

@@ -58,7 +58,7 @@ func (p *pass) readAhead(entries []*entry) {
 	}
 	files := make([]*fetched, len(entries))
 	p.atOnce(len(entries), func(i int) {
-		if e := entries[i]; e.Size <= aheadSize && !e.stored && !e.readyAt.After(p.now) {
+		if e := entries[i]; e.Size <= aheadSize && !p.skips(e) && !e.readyAt.After(p.now) {
 			files[i] = p.fetch(e)
 		}
 	})

@@ -28,7 +28,7 @@ type Source struct {
 	fs             FileSystem
 	where          string
 	known          map[string]*entry // by name: what earlier passes saw and left
-	gone           []string          // identities whose cursors can go once the folder is synced
+	gone           []string          // cursors that can go once the folder is synced
 	unsynced       map[string]bool   // subfolders that files were moved to
 	alarms         map[string]string
 	lastRefusal    string
@@ -38,13 +38,16 @@ type Source struct {
 // entry is one state of one file.
 type entry struct {
 	Info
-	readyAt time.Time // when it will have been unchanged for minAge
-	taken   int       // its messages on disk
-	stored  bool      // all of them are
-	refusal string    // why a part of it could not be taken
+	progress           // its messages on disk
+	readyAt  time.Time // when it will have been unchanged for minAge
+	stored   bool      // all of its messages are on disk
+	refusal  string    // why a part of it could not be taken
 	// declined is set once one of its messages did not go through. Its cursor must not pass that one,
 	// or after a stop the file would be removed as if it were whole.
 	declined bool
+	// unremovable is why it is still there. The next try is at retryAt.
+	unremovable error
+	retryAt     time.Time
 }
 
 // Open makes a local folder if it is missing.
@@ -215,6 +218,6 @@ func Identity(f Info, format string, maxMessage int64) string {
 // release lets go the cursor of a file that has left the folder or changed.
 func (s *Source) release(e *entry) {
 	if e.taken > 0 && !s.options.DryRun {
-		s.gone = append(s.gone, s.identity(e))
+		s.gone = append(s.gone, cursorNames(s.identity(e))...)
 	}
 }

@@ -220,11 +220,30 @@ func TestScheduledSourceReadsOnlyAtItsTimes(t *testing.T) {
 	never.Want(t)
 }
 
+func TestAFileIsResumedAfterAPartOfABatch(t *testing.T) {
+	t.Parallel()
+	var r ct.Receiver
+	r.Before = func(b connector.Batch) error {
+		r.Before = nil
+		ct.Must(r.Receive(t.Context(), connector.Batch{Messages: b.Messages[:2], Cursors: b.CursorsAt(0, 2)}))
+		return errStopped
+	}
+	dir := t.TempDir()
+	put(t, dir, "a", numbered(3)...)
+	if open(dir, &r).Drain(t.Context()) == nil {
+		t.Fatal("it did not stop")
+	}
+	check(t, open(dir, &r).Drain(t.Context()))
+	r.Want(t, numbered(3)...)
+}
+
 func TestBatchCanBeStoredInParts(t *testing.T) {
 	t.Parallel()
 	counts := func(cursors []connector.Cursor) (all []int) {
 		for _, c := range cursors {
-			all = append(all, c.Count)
+			if !strings.HasSuffix(c.Name, "/content") {
+				all = append(all, c.Count)
+			}
 		}
 		return all
 	}

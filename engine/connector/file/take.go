@@ -18,6 +18,9 @@ const (
 	batchMessages = 512
 	batchBytes    = 4 << 20
 
+	// Each try to remove a file that stayed reads it again, so the tries are a second apart for each megabyte.
+	rereadPerSecond = 1 << 20
+
 	processedFolder = "processed"
 	refusedFolder   = "refused"
 )
@@ -26,22 +29,43 @@ func full(messages, size int) bool { return messages >= batchMessages || size >=
 
 // read adds a file's messages to the batch, from where its cursor left off. It returns only errors of
 // the store or the server: a file that cannot be read must not hold up the others.
-func (p *pass) read(e *entry) error {
+//
+// A file that was read before is read again from its start, since only its content shows that it is the same file.
+func (p *pass) read(e *entry) (err error) {
+	identity := p.identity(e)
+	if !e.stored && !p.options.DryRun {
+		if e.progress, err = p.storedProgress(identity); err != nil {
+			return err
+		}
+	}
+	if err := p.readRest(e, identity); !errors.Is(err, errOtherContent) {
+		return err
+	}
+	if !p.options.DryRun {
+		if err := p.options.Receiver.Forget(cursorNames(identity)); err != nil {
+			return err
+		}
+	}
+	*e = entry{Info: e.Info, readyAt: e.readyAt}
+	delete(p.ahead, e)
+	return p.readRest(e, identity)
+}
+
+var errOtherContent = errors.New("the file does not start with the messages that were taken from it")
+
+func (p *pass) readRest(e *entry, identity string) error {
 	f, err := p.open(e)
 	if err != nil {
 		return p.cannotRead(err)
 	}
 	defer f.Close()
-	identity := p.identity(e)
-	if !p.options.DryRun {
-		cursor, err := p.options.Receiver.Cursor(identity)
-		if err != nil {
-			return err
-		}
-		e.taken = cursor.Count
+	if !e.declined {
+		e.refusal = "" // reading finds it again, unless the content is another
 	}
 	var (
 		held       [][]byte // read, but not yet known to come from an unchanged file
+		digests    []digest // for each of held
+		soFar      digest
 		size, seen int
 	)
 	in := &faultReader{File: f}
@@ -58,10 +82,11 @@ func (p *pass) read(e *entry) error {
 		if len(held) > 0 {
 			p.batch.Messages = append(p.batch.Messages, held...)
 			p.batch.Sources = append(p.batch.Sources, slices.Repeat([]string{e.Name}, len(held))...)
+			p.digests = append(p.digests, digests...)
 			p.size += size
 			p.advances = append(p.advances, advance{e, identity, seen, len(p.batch.Messages)})
 		}
-		held, size = held[:0], 0
+		held, digests, size = held[:0], digests[:0], 0
 		return true
 	}
 	note := func(text string) { p.options.Log.Warn("source file: "+text, "dir", p.where) }
@@ -75,10 +100,15 @@ func (p *pass) read(e *entry) error {
 			continue
 		}
 		seen++
+		soFar = soFar.with(message)
+		if seen == e.taken && e.fingerprint != 0 && e.fingerprint != p.fingerprint(identity, soFar) {
+			return errOtherContent
+		}
 		if seen <= e.taken {
 			continue
 		}
 		held = append(held, message)
+		digests = append(digests, soFar)
 		size += len(message)
 		if full(len(held), size) {
 			if !release() {
@@ -94,6 +124,9 @@ func (p *pass) read(e *entry) error {
 	}
 	if in.err != nil || !release() {
 		return p.cannotRead(in.err)
+	}
+	if seen < e.taken {
+		return errOtherContent
 	}
 	p.finished = append(p.finished, e)
 	return nil
@@ -127,12 +160,18 @@ type advance struct {
 	end      int // where its messages end in the batch
 }
 
+// progressAt is how far an advance has come once the batch is stored up to an index.
+func (p *pass) progressAt(a advance, to int) progress {
+	end := min(a.end, to)
+	return progress{a.taken - (a.end - end), p.fingerprint(a.identity, p.digests[end-1])}
+}
+
 // cursorsAt returns how far each file has been taken once the batch's messages from one index up to another are stored.
 func (p *pass) cursorsAt(from, to int) (cursors []connector.Cursor) {
 	start := 0
 	for _, a := range p.advances {
 		if start < to && a.end > from && !p.options.DryRun && !a.file.declined {
-			cursors = append(cursors, connector.Cursor{Name: a.identity, Count: a.taken - max(0, a.end-to)})
+			cursors = append(cursors, p.progressAt(a, to).cursors(a.identity)...)
 		}
 		start = a.end
 	}
@@ -168,7 +207,7 @@ func (p *pass) flush() error {
 		p.stored += len(p.batch.Messages)
 	}
 	for _, a := range p.advances {
-		a.file.taken = a.taken
+		a.file.progress = p.progressAt(a, a.end)
 	}
 	for _, e := range p.finished {
 		if !e.stored && e.refusal != "" {
@@ -197,8 +236,10 @@ func (p *pass) removeAll(finished []*entry) {
 		case errors.Is(err, errChanged):
 			p.wait(e.Name, time.Now()) // it is taken in its turn
 		case err != nil:
-			p.unremovable = fmt.Errorf("cannot remove a file from %s: %w; its messages are stored and will not be "+
+			e.unremovable = fmt.Errorf("cannot remove a file from %s: %w; its messages are stored and will not be "+
 				"taken again; let Ebb write to the folder", p.where, disk.WithoutPath(err))
+			e.retryAt = time.Now().Add(time.Duration(e.Size/rereadPerSecond) * time.Second)
+			p.unremovable = e.unremovable
 			continue
 		case p.asideFolder(e) != "":
 			p.unsynced[p.asideFolder(e)] = true
