@@ -49,6 +49,16 @@ type Versioned interface {
 	WithOldVersions(ctx context.Context, dir string) ([]string, error)
 }
 
+// Conditional is a Server that can leave alone a file which has been replaced.
+type Conditional interface {
+	// Only returns the Server with a Remove and a Rename that fail with ErrChanged unless the file is still the one
+	// that was read. They leave its old versions that have other content.
+	Only(read Info) FileSystem
+}
+
+// ErrChanged is matched when a name no longer stands for the file that was read.
+var ErrChanged = errors.New("it is another file now")
+
 // Linked is a Server that has symbolic links, and follows them wherever they lead.
 type Linked interface {
 	// ReadLink returns the target of a link, or "" for anything else that exists.

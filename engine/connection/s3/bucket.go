@@ -148,24 +148,29 @@ const copyOf = "Ebb-Copy-Of"
 
 // Rename copies and then removes. After a stop between the two, it knows the copy and only removes.
 func (b *bucket) Rename(ctx context.Context, from, to string) error {
-	from, to = keyOf(from), keyOf(to)
-	original, err := b.head(ctx, from)
+	original, err := b.head(ctx, keyOf(from))
 	if err != nil {
 		return err
 	}
-	sum := sha256.Sum256(fmt.Append(nil, from, original.ETag, original.LastModified.Unix()))
+	if err := b.copyOnce(ctx, original, keyOf(to)); err != nil {
+		return err
+	}
+	return b.remove(ctx, original)
+}
+
+// copyOnce does nothing if the copy is there already, and fails with fs.ErrExist if another object is.
+func (b *bucket) copyOnce(ctx context.Context, original minio.ObjectInfo, to string) error {
+	sum := sha256.Sum256(fmt.Append(nil, original.Key, original.ETag, original.LastModified.Unix()))
 	origin := hex.EncodeToString(sum[:16])
 	switch existing, err := b.head(ctx, to); {
 	case errors.Is(err, fs.ErrNotExist):
-		if err := b.copy(ctx, original, to, origin); err != nil {
-			return err
-		}
+		return b.copy(ctx, original, to, origin)
 	case err != nil:
 		return err
 	case existing.UserMetadata[copyOf] != origin:
 		return fs.ErrExist
 	}
-	return b.remove(ctx, original)
+	return nil
 }
 
 func (b *bucket) copy(ctx context.Context, original minio.ObjectInfo, to, origin string) error {

@@ -42,6 +42,8 @@ func (b *bucket) explain(action string, err error) error {
 	switch answer.Code {
 	case "NoSuchKey", "NoSuchVersion":
 		return fault(fs.ErrNotExist, "there is no such file")
+	case "PreconditionFailed", "ConditionalRequestConflict":
+		return fault(filesystem.ErrChanged, "a file was replaced while Ebb was working on it")
 	case "NoSuchBucket":
 		return outage(nil, "there is no bucket %q; create it, or mend `bucket`", b.settings.Bucket)
 	case "InvalidAccessKeyId":

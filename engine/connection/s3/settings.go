@@ -141,7 +141,7 @@ func (s Settings) newClient() (*minio.Client, error) {
 	client, err := minio.New(s.Host, &minio.Options{
 		Creds:      credentials.NewStaticV4(s.AccessKey, s.SecretKey, s.SessionToken),
 		Secure:     s.UseTLS,
-		Transport:  transport,
+		Transport:  ifMatchTransport{transport},
 		Region:     cmp.Or(s.Region, s3utils.GetRegionFromURL(url.URL{Host: s.Host}), "us-east-1"),
 		MaxRetries: 2,
 	})

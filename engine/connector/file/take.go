@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"ebb/engine/connection/filesystem"
 	"ebb/engine/connector"
 	"ebb/eventlog/crash"
 	"ebb/eventlog/disk"
@@ -226,14 +227,12 @@ func (p *pass) flush() error {
 	return p.forget()
 }
 
-var errChanged = errors.New("it is another file now")
-
 func (p *pass) removeAll(finished []*entry) {
 	failures := make([]error, len(finished))
 	p.atOnce(len(finished), func(i int) { failures[i] = p.remove(finished[i]) })
 	for i, e := range finished {
 		switch err := failures[i]; {
-		case errors.Is(err, errChanged):
+		case errors.Is(err, filesystem.ErrChanged):
 			p.wait(e.Name, time.Now()) // it is taken in its turn
 		case err != nil:
 			e.unremovable = fmt.Errorf("cannot remove a file from %s: %w; its messages are stored and will not be "+
@@ -262,6 +261,10 @@ func (p *pass) asideFolder(e *entry) string {
 
 // remove changes nothing in the pass, so that several can run at once.
 func (p *pass) remove(e *entry) error {
+	files := p.fs
+	if conditional, ok := files.(filesystem.Conditional); ok {
+		files = conditional.Only(e.Info)
+	}
 	now, err := p.fs.Stat(p.work, p.path(e.Name))
 	dir := p.asideFolder(e)
 	switch {
@@ -270,14 +273,14 @@ func (p *pass) remove(e *entry) error {
 	case err != nil:
 		return err
 	case !now.Same(e.Info):
-		return errChanged
+		return filesystem.ErrChanged
 	case dir == "":
-		return p.fs.Remove(p.work, p.path(e.Name))
+		return files.Remove(p.work, p.path(e.Name))
 	}
 	if err := p.fs.MkdirAll(p.work, dir); err != nil {
 		return err
 	}
-	moved, err := move(p.work, p.fs, p.path(e.Name), dir, e.Name)
+	moved, err := move(p.work, files, p.path(e.Name), dir, e.Name)
 	if err != nil {
 		return err
 	}
