@@ -26,6 +26,8 @@ type validateResult struct {
 	Channels    []validChannel     `json:"channels"`
 	Warnings    []string           `json:"warnings"`
 	Connections []connection.Trial `json:"connections,omitempty"`
+
+	faults []string // that plain validate stops at, and that a trial helps to mend
 }
 
 func (a *app) validate() *cobra.Command {
@@ -45,6 +47,9 @@ func (a *app) validate() *cobra.Command {
 				return project.Unset[0]
 			}
 			var result validateResult
+			for _, fault := range project.Unset {
+				result.faults = append(result.faults, fault.Error())
+			}
 			for _, w := range project.Warnings {
 				warning := w.Error() + "; " + w.Hint
 				result.Warnings = append(result.Warnings, warning)
@@ -62,7 +67,8 @@ func (a *app) validate() *cobra.Command {
 			if connect {
 				result.Connections = engine.TryConnections(cmd.Context(), project)
 			}
-			result.OK = !slices.ContainsFunc(result.Connections, func(t connection.Trial) bool { return !t.OK })
+			failed := slices.ContainsFunc(result.Connections, func(t connection.Trial) bool { return !t.OK })
+			result.OK = !failed && len(result.faults) == 0
 			if err := answer(a, result, result.writeText); err != nil || result.OK {
 				return err
 			}
@@ -75,7 +81,11 @@ func (a *app) validate() *cobra.Command {
 }
 
 func (r validateResult) writeText(w io.Writer) {
-	fmt.Fprintf(w, "The project is valid, with %s.\n", count(len(r.Channels), "channel"))
+	if len(r.faults) > 0 {
+		fmt.Fprintf(w, "The project is not valid yet: %s.\n", plain(strings.Join(r.faults, "; ")))
+	} else {
+		fmt.Fprintf(w, "The project is valid, with %s.\n", count(len(r.Channels), "channel"))
+	}
 	t := newTable(w, "CHANNEL", "FORMAT", "SOURCE", "DESTINATIONS", "RETENTION")
 	for _, c := range r.Channels {
 		t.row(c.Name, c.Format, c.Source, strings.Join(c.Destinations, ", "), c.Retention)

@@ -25,7 +25,11 @@ func (b *bucket) explain(action string, err error) error {
 		if request, ok := errors.AsType[*url.Error](err); ok {
 			err = request.Err
 		}
-		return filesystem.Unreachable(b.settings.Name, err)
+		failure := filesystem.Unreachable(b.settings.Name, err)
+		if errors.Is(err, http.ErrSchemeMismatch) {
+			failure.Text = "the server does not speak TLS on this port; correct the port, or start `endpoint` with http://"
+		}
+		return failure
 	}
 	fault := func(matches error, format string, args ...any) *filesystem.Error {
 		return &filesystem.Error{Connection: b.settings.Name, Text: fmt.Sprintf(format, args...), Err: matches}
@@ -38,6 +42,9 @@ func (b *bucket) explain(action string, err error) error {
 	said := strings.ToLower(answer.Message)
 	if strings.Contains(said, "object lock") || strings.Contains(said, "worm protected") {
 		return fault(archive.ErrLocked, "Object Lock forbids removing a file")
+	}
+	if strings.Contains(said, "http request to an https server") {
+		return outage(nil, "the server wants TLS on this port; start `endpoint` with https://")
 	}
 	switch answer.Code {
 	case "NoSuchKey", "NoSuchVersion":

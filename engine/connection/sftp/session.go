@@ -1,6 +1,7 @@
 package sftp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +35,35 @@ type session struct {
 	writers func() []*sftp.Client
 }
 
+// acceptedKinds has, for each address, the type of the host key that last passed. Asking for that first spares a
+// server the logins that are broken off, for which it may lock a client out.
+var acceptedKinds sync.Map
+
+// connect asks for each of the server's keys in turn if hostKey has a fingerprint, which does not tell its key's type.
 func (s Settings) connect(ctx context.Context) (*session, error) {
+	algorithms := s.hostKeyAlgorithms()
+	hasFingerprint := slices.ContainsFunc(s.HostKeys, isFingerprint)
+	var first error
+	for len(algorithms) > 0 {
+		c, err := s.logIn(ctx, algorithms)
+		if _, noMoreKeys := errors.AsType[*ssh.AlgorithmNegotiationError](err); noMoreKeys && first != nil {
+			break
+		}
+		unknown, isUnknown := errors.AsType[*unknownHost](err)
+		if !isUnknown || !hasFingerprint {
+			return c, err
+		}
+		first = cmp.Or(first, err)
+		shown, before := algorithmsOf(unknown.key.Type()), len(algorithms)
+		algorithms = slices.DeleteFunc(algorithms, func(a string) bool { return slices.Contains(shown, a) })
+		if len(algorithms) == before {
+			break // the server shows a key that was not asked for
+		}
+	}
+	return nil, first
+}
+
+func (s Settings) logIn(ctx context.Context, hostKeyAlgorithms []string) (*session, error) {
 	logins, err := s.logins()
 	if err != nil {
 		return nil, s.outage(filesystem.ErrLogin, err.Error())
@@ -45,13 +74,23 @@ func (s Settings) connect(ctx context.Context) (*session, error) {
 	}
 	c := &session{settings: s, conn: conn}
 	defer context.AfterFunc(ctx, c.close)()
+	var keyShown atomic.Bool
+	checkHostKey := func(_ string, _ net.Addr, key ssh.PublicKey) error {
+		keyShown.Store(true)
+		return s.checkHostKey(key)
+	}
 	shaken, channels, requests, err := ssh.NewClientConn(&batchingConn{Conn: conn}, s.Address, &ssh.ClientConfig{
-		User: s.User, Auth: logins, HostKeyCallback: s.checkHostKey, HostKeyAlgorithms: s.hostKeyAlgorithms(),
+		User: s.User, Auth: logins, HostKeyCallback: checkHostKey, HostKeyAlgorithms: hostKeyAlgorithms,
 	})
 	unknown, isUnknown := errors.AsType[*unknownHost](err)
+	_, disagrees := errors.AsType[*ssh.AlgorithmNegotiationError](err)
 	switch {
 	case isUnknown:
-		return nil, s.outage(nil, unknown.Error())
+		return nil, s.outage(unknown, unknown.Error())
+	case err != nil && !keyShown.Load() && !disagrees:
+		failure := filesystem.Unreachable(s.Name, err)
+		failure.Text += "; no SSH server answered, so check that `port` is the one for SFTP, and not for FTP or FTPS"
+		return nil, failure
 	case err != nil && strings.Contains(err.Error(), "unable to authenticate"):
 		return nil, s.outage(filesystem.ErrLogin,
 			fmt.Sprintf("the server refused the login of %q: check its key or password", s.User))
@@ -143,20 +182,29 @@ const (
 // hostKeyAlgorithms puts first those of the known keys, since a server has several and shows only one.
 func (s Settings) hostKeyAlgorithms() (algorithms []string) {
 	for _, key := range s.HostKeys {
-		switch kind, _, whole := strings.Cut(key, " "); {
-		case kind == ssh.KeyAlgoRSA:
-			algorithms = append(algorithms, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256, ssh.KeyAlgoRSA)
-		case whole:
-			algorithms = append(algorithms, kind)
+		if kind, _, whole := strings.Cut(key, " "); whole {
+			algorithms = append(algorithms, algorithmsOf(kind)...)
 		}
+	}
+	if kind, ok := acceptedKinds.Load(s.Address); ok {
+		algorithms = append(algorithms, algorithmsOf(kind.(string))...)
 	}
 	return append(algorithms, ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521,
 		ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256, ssh.KeyAlgoRSA)
 }
 
+// algorithmsOf returns the algorithms by which a server shows a key of one type.
+func algorithmsOf(kind string) []string {
+	if kind == ssh.KeyAlgoRSA {
+		return []string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256, ssh.KeyAlgoRSA}
+	}
+	return []string{kind}
+}
+
 // checkHostKey runs before any password or signature is sent.
-func (s Settings) checkHostKey(_ string, _ net.Addr, key ssh.PublicKey) error {
+func (s Settings) checkHostKey(key ssh.PublicKey) error {
 	if slices.Contains(s.HostKeys, keyText(key)) || slices.Contains(s.HostKeys, ssh.FingerprintSHA256(key)) {
+		acceptedKinds.Store(s.Address, key.Type())
 		return nil
 	}
 	return &unknownHost{key: key, changed: len(s.HostKeys) > 0}

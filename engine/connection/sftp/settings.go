@@ -58,7 +58,7 @@ func Read(name string, v config.Value) Settings {
 // readHostKey also takes a line of known_hosts or of ssh-keyscan, which has the host before the key.
 func readHostKey(v config.Value) string {
 	text := v.Text()
-	if text == "" || strings.HasPrefix(text, "SHA256:") {
+	if text == "" || isFingerprint(text) {
 		return strings.TrimRight(text, "=")
 	}
 	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(text))
@@ -69,6 +69,8 @@ func readHostKey(v config.Value) string {
 	}
 	return keyText(key)
 }
+
+func isFingerprint(hostKey string) bool { return strings.HasPrefix(hostKey, "SHA256:") }
 
 func keyText(key ssh.PublicKey) string {
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))

@@ -52,7 +52,7 @@ const (
 	stepGreeting  = "the connection"
 	stepLogin     = "the login; check `user` and `password`"
 	stepSender    = "the sender; check `from`, and whether it needs a login or TLS"
-	stepRecipient = "a recipient"
+	stepRecipient = "recipient" // followed by its position
 	stepContent   = "the mail"
 )
 
@@ -88,8 +88,9 @@ func (c *Client) explain(step string, err error) error {
 		failure.Detail = failure.Text // a server may repeat what it was sent
 	}
 	// RFC 5321 has a client take 552 for a recipient as a passing fault.
-	passing := answer.Code < 500 || answer.Code == statusNeedsLogin || answer.Code == statusFull && step == stepRecipient
-	failure.Rejected = !passing && (step == stepRecipient || step == stepContent)
+	isRecipient := strings.HasPrefix(step, stepRecipient)
+	passing := answer.Code < 500 || answer.Code == statusNeedsLogin || answer.Code == statusFull && isRecipient
+	failure.Rejected = !passing && (isRecipient || step == stepContent)
 	return failure
 }
 
@@ -192,17 +193,17 @@ func (c *Client) Send(ctx context.Context, m Mail) error {
 	if err := c.begin(ctx, recipients); err != nil {
 		return err
 	}
-	err = c.until(ctx, func() error { return c.transfer(recipients, text) })
+	err = c.until(ctx, func() error { return c.transfer(m, recipients, text) })
 	if err != nil {
 		c.hangUp()
 	}
 	return err
 }
 
-func (c *Client) transfer(recipients []string, text []byte) error {
-	for _, recipient := range recipients {
+func (c *Client) transfer(m Mail, recipients []string, text []byte) error {
+	for i, recipient := range recipients {
 		if err := c.session.Rcpt(recipient); err != nil {
-			return c.explain(stepRecipient, err)
+			return c.explain(stepRecipient+" "+m.position(i), err)
 		}
 	}
 	data, err := c.session.Data()

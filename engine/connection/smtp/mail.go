@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"net/mail"
 	"slices"
 	"strings"
@@ -67,6 +68,17 @@ func (m Mail) render(from string) (text []byte, recipients []string, err error) 
 	var out bytes.Buffer
 	_, err = msg.WriteTo(&out)
 	return out.Bytes(), recipients, err
+}
+
+// position names one of render's recipients without its address, which no log may have.
+func (m Mail) position(i int) string {
+	switch {
+	case i < len(m.To):
+		return fmt.Sprintf("%d of `to`", i+1)
+	case i < len(m.To)+len(m.Cc):
+		return fmt.Sprintf("%d of `cc`", i+1-len(m.To))
+	}
+	return fmt.Sprintf("%d of `bcc`", i+1-len(m.To)-len(m.Cc))
 }
 
 // envelope returns an address without its name, in angle brackets.

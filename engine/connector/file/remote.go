@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ebb/engine/connection"
+	"ebb/engine/connection/filesystem"
 	"ebb/eventlog/disk"
 )
 
@@ -107,7 +108,23 @@ func (s SourceSettings) Try(ctx context.Context) error {
 	if s.Remote == nil {
 		return tryFolder(ctx, nil, s.Dir, willBeMade(s.Dir))
 	}
-	return tryFolder(ctx, s.Remote, s.Dir, fmt.Errorf("cannot list %s: %w", where(s.Remote, s.Dir), errNoFolder))
+	folder := where(s.Remote, s.Dir)
+	err := tryFolder(ctx, s.Remote, s.Dir, fmt.Errorf("cannot list %s: %w", folder, errNoFolder))
+	if err == nil && isEmptyPrefix(ctx, s.Remote, s.Dir) {
+		return connection.Warning("nothing is under " + folder + "; a bucket has no folders, so check `dir`")
+	}
+	return err
+}
+
+// isEmptyPrefix reports whether dir is in a bucket that is known to have no object under it.
+func isEmptyPrefix(ctx context.Context, remote Remote, dir string) bool {
+	server, err := remote.Open()
+	if err != nil {
+		return false
+	}
+	defer server.Close()
+	_, isBucket := server.(filesystem.Versioned)
+	return isBucket && server.Walk(ctx, dir, func(Info) error { return fs.ErrExist }) == nil
 }
 
 // Try lists the folder, as each start does. It writes nothing.
