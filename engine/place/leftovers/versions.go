@@ -9,7 +9,7 @@ import (
 )
 
 // reportSourceVersions counts as unsearched the old versions in the folders of sources in a bucket. A source removes
-// a file's versions as it takes it, so these are what a lock or a missing right has kept.
+// the version that it takes, so these were replaced before it read them, or a lock or a missing right has kept them.
 func reportSourceVersions(ctx context.Context, p *place.Purge, settings *project.Settings) {
 	for _, c := range settings.Channels {
 		source, ok := fileSourceOf(c)
@@ -22,8 +22,8 @@ func reportSourceVersions(ctx context.Context, p *place.Purge, settings *project
 			p.CannotSearch(name, place.KindLeftovers, 1,
 				"the source's bucket could not be searched for old versions: "+err.Error())
 		case count > 0:
-			p.CannotSearch(name, place.KindLeftovers, count, "the source's bucket keeps old versions of files; remove them there, "+
-				"once Object Lock allows it, and give the key s3:DeleteObjectVersion")
+			p.CannotSearch(name, place.KindLeftovers, count, "the source's bucket keeps old versions of files, which were replaced "+
+				"before Ebb read them, or are locked, or need s3:DeleteObjectVersion; remove them there")
 		}
 	}
 }
