@@ -171,6 +171,7 @@ func (o *observer) moveBack() {
 // aim gives a selector the channels that can answer it today, and returns it as a user would type it.
 func (o *observer) aim(s *observedSelector) search.Selector {
 	s.channels, s.sent = nil, len(o.messages)
+	s.everywhere = s.mrn == "" || o.field == "mrn"
 	needs, typed := "\ntenant: ", search.Selector{Tenant: s.tenant}
 	if s.mrn != "" {
 		needs, typed = " "+o.field+": ", holdWhere(o.field, s.mrn)

@@ -96,6 +96,8 @@ type observedSelector struct {
 	tenant, mrn string
 	// channels are those whose files had what it selects by.
 	channels []string
+	// everywhere is set if every channel has had what it selects by, as each has the first name of the field.
+	everywhere bool
 	// sent is how many messages there had been.
 	sent int
 	// mayTake has the messages that a purge may count as its own.
@@ -103,7 +105,11 @@ type observedSelector struct {
 }
 
 func (s *observedSelector) picks(m *observed) bool {
-	return slices.Contains(s.channels, m.channel) && cmp.Or(s.tenant, m.tenant) == m.tenant && cmp.Or(s.mrn, m.mrn) == m.mrn
+	return slices.Contains(s.channels, m.channel) && s.means(m)
+}
+
+func (s *observedSelector) means(m *observed) bool {
+	return cmp.Or(s.tenant, m.tenant) == m.tenant && cmp.Or(s.mrn, m.mrn) == m.mrn
 }
 
 type observedHold struct {
@@ -241,7 +247,7 @@ func (o *observer) checkReceipts() {
 	for _, receipt := range enginetest.Must(o.p.Receipts(o.t.Context())).Receipts {
 		s := o.purges[receipt.Reason]
 		for _, m := range o.messages[:s.sent] {
-			if receipt.Complete && s.picks(m) && (o.stored[m.id] || o.archived[m.id]) {
+			if receipt.Complete && (s.picks(m) || s.everywhere && s.means(m)) && (o.stored[m.id] || o.archived[m.id]) {
 				o.t.Fatalf("%q on %+v is complete, and %+v is left; in the store: %v", receipt.Reason, *s, *m, o.stored[m.id])
 			}
 		}
