@@ -144,7 +144,10 @@ func TestASweepTakesAClosedTenantsMessagesOutOfFilesThatWereSetAside(t *testing.
 	s.closeEast()
 	s.write("in/mixed.hl7", []byte(specimenMessage("east", "M1", 0)+specimenMessage("west", "M2", 0)))
 	s.deliver()
-	s.sweepAfter(0)
+	report, err := s.open().Service.Retention(t.Context(), access.System(), sweep.RetentionRequest{})
+	if s.must(err); report.Files != 0 || report.Folders[0].Shortened != 1 {
+		t.Errorf("the file is still there: %+v", report.Folders)
+	}
 	s.wantLeft("M2", "")
 	if ids := s.archivedIDs(); len(ids) > 0 {
 		t.Errorf("the archives have %v", ids)

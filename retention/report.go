@@ -96,6 +96,8 @@ type FolderReport struct {
 	Held   int       `json:"held"`
 	Failed int       `json:"failed"`
 	Before time.Time `json:"before,omitzero"`
+	// Shortened counts the files that lost some of their messages, and so are not among Files.
+	Shortened int `json:"shortened,omitempty"`
 	Skip
 }
 

@@ -60,6 +60,9 @@ func (r Report) WriteText(w io.Writer) error {
 			scope = "modified before " + stamp(f.Before)
 		}
 		fmt.Fprintf(&b, "folder %s: %s (%s)\n", f.Name, plural.Count(f.Files, "file", "files"), scope)
+		if f.Shortened > 0 {
+			fmt.Fprintf(&b, "folder %s: only some messages of %s\n", f.Name, plural.Count(f.Shortened, "other file", "other files"))
+		}
 		f.write(&b, "folder "+f.Name)
 	}
 	for _, task := range r.Unfinished {

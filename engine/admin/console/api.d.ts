@@ -812,6 +812,7 @@ declare namespace Api {
     files: number;
     held: number;
     name: string;
+    shortened?: number;
     skipped?: string;
   }
 

@@ -51,7 +51,8 @@ func (p *folderPass) runInto(ctx context.Context, s *place.Sweep, report *retent
 	if ctx.Err() != nil {
 		return
 	}
-	report.Files += p.files
+	report.Files += p.files - p.shortened
+	report.Shortened += p.shortened
 	report.Bytes += p.bytes
 	report.Held += p.held
 	report.Failed += p.failed + p.unread

@@ -56,11 +56,12 @@ type folderPass struct {
 	lock func(func() error) error
 
 	folder *file.LeftoverFolder
-	// listed, files and unread count files; messages, held and failed count messages.
-	listed, files, unread  int
-	messages, held, failed int
-	bytes                  int64
-	holds                  []uint64
+	// listed, files, shortened and unread count files; messages, held and failed count messages.
+	// shortened is those of files that keep some messages.
+	listed, files, shortened, unread int
+	messages, held, failed           int
+	bytes                            int64
+	holds                            []uint64
 	// cause is why the last file could not be read or changed.
 	cause error
 }
@@ -265,6 +266,9 @@ func (p *folderPass) remove(ctx context.Context, files []*leftoverFile) error {
 
 func (p *folderPass) count(f *leftoverFile) {
 	p.files++
+	if len(f.going()) < len(f.messages) {
+		p.shortened++
+	}
 	for _, m := range f.going() {
 		p.messages++
 		p.bytes += m.row.Size
