@@ -117,7 +117,7 @@ export function sweepReport(report) {
       deleted: f.files,
       contentDropped: 0,
       archived: 0,
-      left: [],
+      left: f.shortened ? [`Only some messages of ${count(f.shortened, "other file")}.`] : [],
     })),
   ].filter((c) => c.deleted + c.contentDropped + c.held + c.failed + c.left.length > 0 || c.skipped);
   const troubled = failed > 0 || unfinished.length > 0 || rows.some((c) => c.skipped);
