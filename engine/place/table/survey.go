@@ -206,7 +206,7 @@ func TryAll(ctx context.Context, p *config.Project) (trials []connection.Trial) 
 	for _, s := range Section.Of(p) {
 		var warnings []string
 		trial := connection.Try(ctx, s.Name, Kind, func(ctx context.Context) (err error) {
-			warnings, err = s.try(ctx)
+			warnings, err = s.try(ctx, p)
 			return err
 		})
 		trial.Warnings = warnings
@@ -215,13 +215,16 @@ func TryAll(ctx context.Context, p *config.Project) (trials []connection.Trial) 
 	return trials
 }
 
-func (s *Settings) try(ctx context.Context) (warnings []string, err error) {
+func (s *Settings) try(ctx context.Context, p *config.Project) (warnings []string, err error) {
 	table, err := rows.Open(ctx, s.Database, s.spec())
 	if err != nil {
 		return nil, err
 	}
 	defer table.Close()
 	if err := table.CheckDeletable(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.checkNamedOnce(ctx, table, p); err != nil {
 		return nil, err
 	}
 	var searched []int

@@ -5,8 +5,10 @@ package catalog
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"ebb/engine/connection/database"
 )
@@ -75,7 +77,12 @@ type Table struct {
 	References []Reference
 	// Triggers run when a row is deleted.
 	Triggers []string
+	// Relatives share rows with it: the tables above and below it, by partitioning or inheritance.
+	Relatives []Name
 }
+
+// Names returns each name under which some of its rows can be reached.
+func (t *Table) Names() []Name { return append([]Name{t.Name}, t.Relatives...) }
 
 // Column returns the place of a column, or -1. Case counts only if it has to.
 func (t *Table) Column(name string) int {
@@ -106,6 +113,10 @@ type queries struct {
 	// references gives name, schema, table, action, column and the column pointed at: likewise.
 	references string
 	triggers   string
+	// relatives gives schema and name. It is "" if no two tables can share a row.
+	relatives string
+	// identity takes nothing, and gives rows that tell the database from any other. SQLite has none.
+	identity string
 	// stamp takes nothing, and gives a row that changes when a foreign key is added.
 	stamp   string
 	classes map[string]Class
@@ -113,14 +124,42 @@ type queries struct {
 
 var dialects = map[database.Dialect]*queries{database.Postgres: &postgres, database.MySQL: &mysql, database.SQLite: &sqlite}
 
-// Read describes the table that a setting names, as TABLE or SCHEMA.TABLE.
-func Read(ctx context.Context, db database.Querier, name string) (*Table, error) {
-	q := dialects[db.Dialect()]
+// Identity returns a text that two open connections share only if a Name means the same table to both, however their
+// settings spell the way there. It may change when the server restarts, so do not keep it.
+func Identity(ctx context.Context, db database.Querier, settings database.Settings) (string, error) {
+	if db.Dialect() == database.SQLite {
+		info, err := os.Stat(settings.File)
+		if err != nil {
+			return "", err
+		}
+		file := info.Sys().(*syscall.Stat_t)
+		return fmt.Sprint(file.Dev, file.Ino), nil
+	}
+	found, err := db.All(ctx, dialects[db.Dialect()].identity)
+	return fmt.Sprint(found), err
+}
+
+// Qualify returns the SCHEMA.TABLE that a setting names, even if Ebb cannot use it. With no such table, it returns name.
+func Qualify(ctx context.Context, db database.Querier, name string) (string, error) {
+	found, err := find(ctx, db, name)
+	if len(found) == 0 {
+		return name, err
+	}
+	return Name{found[0][0].Text, found[0][1].Text}.String(), nil
+}
+
+func find(ctx context.Context, db database.Querier, name string) ([]database.Row, error) {
 	schema, table, qualified := strings.Cut(name, ".")
 	if !qualified {
 		schema, table = "", name
 	}
-	found, err := db.All(ctx, q.find, database.TextValue(schema), database.TextValue(table))
+	return db.All(ctx, dialects[db.Dialect()].find, database.TextValue(schema), database.TextValue(table))
+}
+
+// Read describes the table that a setting names, as TABLE or SCHEMA.TABLE.
+func Read(ctx context.Context, db database.Querier, name string) (*Table, error) {
+	q := dialects[db.Dialect()]
+	found, err := find(ctx, db, name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -149,7 +188,21 @@ func Read(ctx context.Context, db database.Querier, name string) (*Table, error)
 			previous = row
 		}
 	}
-	return t, nil
+	t.Relatives, err = Relatives(ctx, db, t.Name)
+	return t, err
+}
+
+// Relatives returns a table's Table.Relatives.
+func Relatives(ctx context.Context, db database.Querier, table Name) (names []Name, err error) {
+	query := dialects[db.Dialect()].relatives
+	if query == "" {
+		return nil, nil
+	}
+	found, err := db.All(ctx, query, database.TextValue(table.Schema), database.TextValue(table.Table))
+	for _, row := range found {
+		names = append(names, Name{row[0].Text, row[1].Text})
+	}
+	return names, err
 }
 
 // Stamp returns a text that changes when a foreign key is added to the database, or a column to one of the tables.

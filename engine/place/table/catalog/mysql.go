@@ -16,6 +16,8 @@ var mysql = queries{
 		where k.referenced_table_schema = ? and k.referenced_table_name = ? order by 2, 3, 1, k.ordinal_position`,
 	triggers: `select trigger_name from information_schema.triggers
 		where event_object_schema = ? and event_object_table = ? and event_manipulation = 'DELETE' order by 1`,
+	// It leaves out the connection's database, which is the schema in a Name. Only MySQL has server_uuid.
+	identity: `show global variables where variable_name in ('server_uuid', 'server_uid', 'hostname', 'port', 'datadir')`,
 	// MariaDB opens each table to answer, and the server's own schemas have hundreds.
 	stamp: `select sum(crc32(concat_ws('.', constraint_schema, table_name, constraint_name,
 			unique_constraint_schema, referenced_table_name, unique_constraint_name, delete_rule)))

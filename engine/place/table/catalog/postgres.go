@@ -34,7 +34,17 @@ var postgres = queries{
 		order by f.oid, k.n`,
 	triggers: `select tgname::text from pg_catalog.pg_trigger
 		where tgrelid = ` + postgresTable + ` and not tgisinternal and tgtype & 8 <> 0 and tgenabled <> 'D' order by 1`,
-	stamp: `select sum(oid::int8)::text from pg_catalog.pg_constraint where contype = 'f'`,
+	// The table may be in a schema that the user has no right to, so its name is not cast to regclass.
+	relatives: `with recursive
+			named as not materialized (select c.oid as id, n.nspname, c.relname
+				from pg_catalog.pg_class c join pg_catalog.pg_namespace n on n.oid = c.relnamespace),
+			own as (select id from named where nspname = $1 and relname = $2),
+			above (id) as (select id from own union select inhparent from pg_catalog.pg_inherits join above on inhrelid = id),
+			below (id) as (select id from own union select inhrelid from pg_catalog.pg_inherits join below on inhparent = id)
+		select nspname::text, relname::text from named where id in (table above union table below except table own) order by 1, 2`,
+	// The system identifier would not do: a server that was made from another's backup has the same one.
+	identity: `select to_char(pg_postmaster_start_time() at time zone 'UTC', 'YYYYMMDDHH24MISSUS'), current_database()::text`,
+	stamp:    `select sum(oid::int8)::text from pg_catalog.pg_constraint where contype = 'f'`,
 	classes: map[string]Class{
 		"int2": Integer, "int4": Integer, "int8": Integer, "text": Text, "varchar": Text, "bpchar": Text, "citext": Text,
 		"uuid": UUID, "bytea": Bytes, "bool": Bool, "timestamptz": Instant, "timestamp": LocalTime, "date": LocalTime,

@@ -117,8 +117,8 @@ func (l *layout) addChildren(ctx context.Context, db database.Querier, parent in
 		if err != nil {
 			return err
 		}
-		if l.isMember(table.Name) {
-			return fmt.Errorf("%s is named twice among the table and its children", table.Name)
+		if slices.ContainsFunc(table.Names(), l.isMember) {
+			return fmt.Errorf("%s is named twice among the table and its children: name it once, and not beside its own partition or parent", table.Name)
 		}
 		// MySQL lets a foreign key point at any index.
 		if above := l.members[parent]; !above.IsUnique(joined.to) {

@@ -14,16 +14,24 @@ import (
 type protection struct {
 	link
 	other *layout
+	// member, in other, has the rows that point.
+	member int
 	// held is given the values of the other table's Spec.Read.
 	held func(database.Row) (bool, error)
 }
 
-// Changes returns the tables in which a deletion sets a foreign key to NULL or to its default.
-func (t *Table) Changes() (names []string) {
+// Changes returns each SCHEMA.TABLE with rows in which a deletion sets a foreign key to NULL or to its default.
+func (t *Table) Changes(ctx context.Context) (names []string, err error) {
 	for _, k := range t.changed {
-		names = append(names, k.from.String())
+		relatives, err := catalog.Relatives(ctx, t.session.Querier, k.from)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range append(relatives, k.from) {
+			names = append(names, name.String())
+		}
 	}
-	return names
+	return names, nil
 }
 
 // Protect makes a Family Kept if its deletion would change a held row of a table, or a child of one. judge is given
@@ -35,8 +43,10 @@ func (t *Table) Protect(ctx context.Context, spec Spec, judge func([]catalog.Col
 			return err
 		}
 		for _, k := range t.changed {
-			if other.isMember(k.from) {
-				t.protections = append(t.protections, protection{link: k, other: other, held: judge(other.Columns())})
+			for i, m := range other.members {
+				if slices.Contains(m.Names(), k.from) {
+					t.protections = append(t.protections, protection{link: k, other: other, member: i, held: judge(other.Columns())})
+				}
 			}
 		}
 		return nil
@@ -51,8 +61,8 @@ func (t *Table) markProtected(ctx context.Context, p protection, keys []database
 	column := func(member, place int) string {
 		return as(member) + "." + t.dialect.Quote(p.other.members[member].Columns[place].Name)
 	}
-	member := slices.IndexFunc(p.other.members, func(m member) bool { return m.Name == p.from })
-	from := t.from(p.parent) + " join " + t.quoted(p.from) + " " + as(member) + " on " + t.on(p.link, as(member))
+	member := p.member
+	from := t.from(p.parent) + " join " + t.quoted(p.other.members[member].Name) + " " + as(member) + " on " + t.on(p.link, as(member))
 	for ; member > 0; member = p.other.members[member].parent {
 		m := p.other.members[member]
 		from += " join " + t.quoted(p.other.members[m.parent].Name) + " " + as(m.parent) + " on 1 = 1"

@@ -27,6 +27,8 @@ type Table struct {
 	db      *database.DB
 	session *database.Session
 	dialect database.Dialect
+	// identity is the database's catalog.Identity.
+	identity string
 	// A transaction reads the catalogue again after nextCheck, or if its catalog.Stamp is no longer checkedStamp.
 	nextCheck    time.Time
 	checkedStamp string
@@ -55,14 +57,14 @@ func Open(ctx context.Context, settings database.Settings, spec Spec) (*Table, e
 	if t.session, err = db.Session(ctx); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	if err := t.prepare(ctx); err != nil {
+	if err := t.prepare(ctx, settings); err != nil {
 		t.Close()
 		return nil, err
 	}
 	return t, nil
 }
 
-func (t *Table) prepare(ctx context.Context) error {
+func (t *Table) prepare(ctx context.Context, settings database.Settings) error {
 	t.returnsDeleted = t.dialect == database.Postgres
 	if t.dialect == database.MySQL {
 		if err := t.prepareMySQL(ctx); err != nil {
@@ -70,6 +72,9 @@ func (t *Table) prepare(ctx context.Context) error {
 		}
 	}
 	err := t.reading(ctx, func(ctx context.Context) (err error) {
+		if t.identity, err = catalog.Identity(ctx, t.session.Querier, settings); err != nil {
+			return err
+		}
 		t.layout, err = readLayout(ctx, t.session.Querier, t.spec)
 		return err
 	})
