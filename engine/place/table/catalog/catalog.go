@@ -37,6 +37,7 @@ type Column struct {
 	Class     Class
 	Nullable  bool
 	Generated bool
+	Collation string // on MySQL and MariaDB
 }
 
 // Index is one index of a table. A part that is an expression has the name "".
@@ -106,7 +107,7 @@ func (t *Table) PrimaryKey() []string {
 type queries struct {
 	// find takes a schema, which may be "", and a name. It gives them as spelt, and why Ebb cannot use it, or "".
 	find string
-	// columns gives name, type, whether nullable, and whether generated.
+	// columns gives name, type, whether nullable, whether generated, and collation.
 	columns string
 	// indexes gives name, whether unique, whether primary, and column: a row for each column, in order.
 	indexes string
@@ -247,6 +248,7 @@ func (t *Table) IsUnique(places []int) bool {
 
 func (t *Table) addColumn(row database.Row, classes map[string]Class) {
 	c := Column{Name: row[0].Text, Type: row[1].Text, Class: Dynamic, Nullable: row[2].True(), Generated: row[3].True()}
+	c.Collation = row[4].Text
 	if classes != nil {
 		c.Class = classes[c.Type]
 	}

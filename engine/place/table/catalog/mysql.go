@@ -6,7 +6,7 @@ var mysql = queries{
 			when engine <> 'InnoDB' then concat('is stored by ', engine, ', and only InnoDB can undo a deletion')
 			else '' end
 		from information_schema.tables where table_schema = coalesce(nullif(?, ''), database()) and table_name = ?`,
-	columns: `select column_name, data_type, is_nullable = 'YES', coalesce(generation_expression, '') <> ''
+	columns: `select column_name, data_type, is_nullable = 'YES', coalesce(generation_expression, '') <> '', collation_name
 		from information_schema.columns where table_schema = ? and table_name = ? order by ordinal_position`,
 	indexes: `select index_name, non_unique = 0, index_name = 'PRIMARY', column_name
 		from information_schema.statistics where table_schema = ? and table_name = ? order by index_name, seq_in_index`,

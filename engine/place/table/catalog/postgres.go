@@ -12,7 +12,7 @@ var postgres = queries{
 			else '' end
 		from pg_catalog.pg_class c join pg_catalog.pg_namespace n on n.oid = c.relnamespace
 		where c.oid = to_regclass(coalesce(quote_ident(nullif($1, '')) || '.', '') || quote_ident($2))`,
-	columns: `select a.attname::text, coalesce(b.typname, t.typname)::text, not a.attnotnull, a.attgenerated <> ''
+	columns: `select a.attname::text, coalesce(b.typname, t.typname)::text, not a.attnotnull, a.attgenerated <> '', ''
 		from pg_catalog.pg_attribute a join pg_catalog.pg_type t on t.oid = a.atttypid
 			left join pg_catalog.pg_type b on b.oid = t.typbasetype
 		where a.attrelid = ` + postgresTable + ` and a.attnum > 0 and not a.attisdropped order by a.attnum`,

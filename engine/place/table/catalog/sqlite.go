@@ -5,7 +5,7 @@ var sqlite = queries{
 		from sqlite_schema where ?1 in ('', 'main') and name = ?2 collate nocase and type in ('table', 'view')`,
 	// A primary key that is the rowid cannot be NULL. Any other can, unless it is declared NOT NULL.
 	columns: `select name, type, not "notnull" and not (pk and not exists (select 1 from pragma_index_list(?2, ?1) where origin = 'pk')),
-			hidden > 1
+			hidden > 1, ''
 		from pragma_table_xinfo(?2, ?1) order by cid`,
 	indexes: `select '', 1, 1, name, pk from pragma_table_info(?2, ?1) where pk
 		union all

@@ -152,7 +152,8 @@ func (l *layout) resolve(ctx context.Context, db database.Querier, parent int, d
 		joined.columns = append(joined.columns, table.Columns[place].Name)
 	}
 	above := l.members[parent]
-	if i := slices.IndexFunc(above.References, joined.follows); i >= 0 {
+	i := slices.IndexFunc(above.References, joined.follows)
+	if i >= 0 {
 		joined.columns = above.References[i].Columns
 		joined.to, err = places(above.Table, above.References[i].To)
 	} else if parent > 0 {
@@ -160,6 +161,9 @@ func (l *layout) resolve(ctx context.Context, db database.Querier, parent int, d
 	}
 	if err == nil && len(joined.to) != len(joined.columns) {
 		err = fmt.Errorf("`column` of %s must name one column for each in the key of %s", table.Name, above.Name)
+	}
+	if err == nil {
+		err = joined.checkTypes(table, above.Table, i >= 0)
 	}
 	return table, joined, err
 }
