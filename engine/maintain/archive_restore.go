@@ -50,16 +50,27 @@ func (m *Maintainer) RestoreArchive(
 	return result, err
 }
 
-// restoreTable is restoreFile for the rows of a table.
+// restoreTable is restoreFile for the rows of a table. The log and the table cannot commit together, so one entry
+// precedes the first row, and a second counts those that came back.
 func (m *Maintainer) restoreTable(
 	ctx context.Context, source archive.File, done audit.Entry,
 ) (place.ArchiveRestoreResult, error) {
 	rows := source.Rows(ctx, m.Settings.Current().ArchiveKeys(), archive.BodyOnly)
-	result, err := m.Tables.RestoreRows(ctx, done.Channel, rows, func() error { return m.Auditor.Record(done) })
+	done.Message = 0
+	delete(done.Detail, audit.KeyIDs)
+	delete(done.Detail, "count")
+	started := done
+	started.Detail = maps.Clone(done.Detail)
+	started.Detail["started"] = audit.Bool(true)
+	result, ids, err := m.Tables.RestoreRows(ctx, done.Channel, rows, func() error { return m.Auditor.Record(started) })
+	done.Detail["count"] = audit.Int(result.Restored)
+	done.Detail["present"] = audit.Int(result.Present)
+	done.Detail["purged"] = audit.Int(result.Purged)
+	done = auditlog.About(done, ids)
 	if err != nil {
 		return result, m.Auditor.Refuse(done, err)
 	}
-	return result, nil
+	return result, m.Auditor.Record(done)
 }
 
 func (m *Maintainer) restoreFile(

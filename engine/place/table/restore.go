@@ -11,83 +11,104 @@ import (
 	"ebb/engine/place"
 	"ebb/engine/place/table/rows"
 	"ebb/engine/project"
+	"ebb/eventlog/audit"
 )
 
-// RestoreRows puts an archive's rows back in their table. It overwrites none, and leaves out those that were purged.
-// record writes the audit entry, before the first row goes back. The caller is inside Exclusive.
-func (t *Tables) RestoreRows(ctx context.Context, name string, archived iter.Seq2[archive.Row, error], record func() error) (result place.ArchiveRestoreResult, err error) {
+// RestoreRows puts an archive's rows back in their table, and returns the ids that those had in the archive, even with
+// an error. It overwrites none, and leaves out those that were purged. record writes an audit entry, before the first
+// row goes back. The caller is inside Exclusive.
+func (t *Tables) RestoreRows(
+	ctx context.Context, name string, archived iter.Seq2[archive.Row, error], record func() error,
+) (result place.ArchiveRestoreResult, ids audit.Ranges, err error) {
 	p := t.Settings.Current()
 	s := Named(p.Project, name)
 	switch {
 	case s == nil:
-		return result, fault.Errorf(fault.Refused, "no-table", "the archive holds rows of a table that is not under `tables`").
+		return result, nil, fault.Errorf(fault.Refused, "no-table", "the archive holds rows of a table that is not under `tables`").
 			WithHint("put its settings back; `ebb archive cat` reads the rows anywhere")
 	case p.Waits(name, project.RuleWaiting):
-		return result, fault.Errorf(fault.Refused, project.RuleWaiting, "the settings of table %s wait for consent", name).
+		return result, nil, fault.Errorf(fault.Refused, project.RuleWaiting, "the settings of table %s wait for consent", name).
 			WithHint("run `ebb retention --accept --channel " + name + "`, first with --dry-run")
 	}
 	table, err := rows.Open(ctx, s.Database, s.spec())
 	if err != nil {
-		return result, restoreFault(err)
+		return result, nil, restoreFault(err)
 	}
 	defer table.Close()
 	if err := record(); err != nil {
-		return result, err
+		return result, nil, err
 	}
-	var bodies [][]byte
-	size, refusal := 0, error(nil)
-	flush := func() error {
-		defer func() { bodies, size = nil, 0 }()
-		return restore(ctx, table, bodies, &result, &refusal)
-	}
-	for row, err := range archived {
-		if err != nil {
-			return result, err
-		}
-		if t.Store.WasPurged(row.ID) {
-			result.Purged++
-			continue
-		}
-		bodies = append(bodies, row.Body)
-		size += len(row.Body)
-		if len(bodies) == restoreRows || size > hookBytes {
-			if err := flush(); err != nil {
-				return result, restoreFault(err)
-			}
-		}
-	}
-	if err := flush(); err != nil {
-		return result, restoreFault(err)
-	}
-	if refusal != nil {
-		return result, fault.Errorf(fault.Failed, "rows-refused", "%d rows were put back, and others were refused: %v", result.Restored, refusal).
-			WithHint("restore the rows that they refer to, widen the column or mend the conflict, and run it again")
-	}
-	return result, nil
+	r := &restoring{table: table}
+	err = r.run(ctx, archived, t.Store.WasPurged)
+	return r.result, r.ids, err
+}
+
+// restoring is one archive on its way back.
+type restoring struct {
+	table  *rows.Table
+	result place.ArchiveRestoreResult
+	ids    audit.Ranges
+	// refusal is why the last row that stayed out did.
+	refusal error
 }
 
 // restoreRows is the most rows in one transaction.
 const restoreRows = 200
 
+func (r *restoring) run(ctx context.Context, archived iter.Seq2[archive.Row, error], wasPurged func(uint64) bool) error {
+	var batch []archive.Row
+	size := 0
+	for row, err := range archived {
+		if err != nil {
+			return err
+		}
+		if wasPurged(row.ID) {
+			r.result.Purged++
+			continue
+		}
+		batch = append(batch, row)
+		size += len(row.Body)
+		if len(batch) == restoreRows || size > hookBytes {
+			if err := r.restore(ctx, batch); err != nil {
+				return restoreFault(err)
+			}
+			batch, size = nil, 0
+		}
+	}
+	if err := r.restore(ctx, batch); err != nil {
+		return restoreFault(err)
+	}
+	if r.refusal != nil {
+		return fault.Errorf(fault.Failed, "rows-refused", "%d rows were put back, and others were refused: %v", r.result.Restored, r.refusal).
+			WithHint("restore the rows that they refer to, widen the column or mend the conflict, and run it again")
+	}
+	return nil
+}
+
 // restore is one transaction or, if some row is refused or would be altered, one for each.
-func restore(ctx context.Context, table *rows.Table, bodies [][]byte, result *place.ArchiveRestoreResult, refusal *error) error {
-	restored, err := table.Restore(ctx, bodies)
-	for _, done := range restored {
+func (r *restoring) restore(ctx context.Context, batch []archive.Row) error {
+	bodies := make([][]byte, len(batch))
+	for i, row := range batch {
+		bodies[i] = row.Body
+	}
+	restored, err := r.table.Restore(ctx, bodies)
+	for i, done := range restored {
 		if done {
-			result.Restored++
+			r.result.Restored++
+			r.ids.Add(batch[i].ID)
 		} else {
-			result.Present++
+			r.result.Present++
 		}
 	}
 	if !rows.IsRefused(err) && !errors.Is(err, rows.ErrAltered) {
 		return err
 	}
-	if len(bodies) == 1 {
-		*refusal = err
+	if len(batch) == 1 {
+		r.refusal = err
 		return nil
 	}
-	for one := range slices.Chunk(bodies, 1) {
-		if err := restore(ctx, table, one, result, refusal); err != nil {
+	for one := range slices.Chunk(batch, 1) {
+		if err := r.restore(ctx, one); err != nil {
 			return err
 		}
 	}

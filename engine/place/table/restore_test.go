@@ -8,6 +8,8 @@ import (
 	"ebb/engine/connection/databasetest"
 	"ebb/engine/enginetest"
 	"ebb/engine/place"
+	"ebb/engine/query"
+	"ebb/eventlog/audit"
 )
 
 func TestARestoreRefusesARowThatANarrowerColumnWouldChange(t *testing.T) {
@@ -41,5 +43,33 @@ func TestARestoreRefusesARowThatANarrowerColumnWouldChange(t *testing.T) {
 		}
 		want(t, enginetest.Must(r.RestoreArchive(t.Context(), file)), `"restored":3`)
 		db.Want("select count(*) from turns", "4")
+	})
+}
+
+func TestARestoresAuditEntriesCountOnlyWhatCameBack(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		r := newRig(t, db, archiving+sessions)
+		r.add("1, 'ann', 'a', "+old, "2, 'bob', 'a', "+old, "3, 'cy', 'a', "+old)
+		r.Open()
+		r.sweep(accept)
+		file := place.ArchiveRequest{File: enginetest.Must(r.Archives(t.Context(), place.ArchivesRequest{})).Archives[0].File}
+		restore := func(total int64, newest ...string) {
+			t.Helper()
+			_, _ = r.RestoreArchive(t.Context(), file) // the audit log is what is tested
+			entries := enginetest.Must(r.Audit(t.Context(), query.AuditRequest{Action: audit.ArchiveRestore})).Entries
+			for _, entry := range entries {
+				total -= entry.Detail["count"].Int()
+			}
+			if total != 0 {
+				t.Fatalf("the counts are out by %d: %+v", total, entries)
+			}
+			want(t, entries[0], newest...)
+		}
+		db.Run("create unique index one_each on sessions (user_id)")
+		r.add("1, 'ann', 'a', "+fresh, "9, 'bob', 'a', "+fresh)
+		restore(1, `"outcome":"failed"`, `"count":1`, `"present":1`)
+		db.Run("delete from sessions where id = 9")
+		restore(2, `"outcome":"ok"`, `"count":1`, `"present":2`)
+		restore(2, `"outcome":"ok"`, `"count":0`, `"present":3`)
 	})
 }
