@@ -171,7 +171,31 @@ func (w *worker) withoutNamed(ctx context.Context, owed []owedFile) ([]owedFile,
 			return nil, err
 		}
 	}
-	return slices.DeleteFunc(owed, func(f owedFile) bool { return named[f.Name] }), nil
+	return w.withoutShared(owed, func(f owedFile) bool { return named[f.Name] }), nil
+}
+
+// sharedFiles has the path of each file that was left because another row names it, with the table that left it.
+type sharedFiles map[string]string
+
+func (all sharedFiles) leftBy(table string) (count int) {
+	for _, name := range all {
+		if name == table {
+			count++
+		}
+	}
+	return count
+}
+
+// withoutShared leaves out the files that another row names, and remembers each until its last row goes.
+func (w *worker) withoutShared(owed []owedFile, isShared func(owedFile) bool) []owedFile {
+	for _, f := range owed {
+		if path := w.settings.Files.Path(f.Name); !isShared(f) {
+			delete(w.shared, path)
+		} else if w.shared != nil {
+			w.shared[path] = w.settings.Name
+		}
+	}
+	return slices.DeleteFunc(owed, isShared)
 }
 
 // HeldFiles returns what holds each of some files of a folder, by way of a row that names it.

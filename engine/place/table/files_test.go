@@ -15,6 +15,7 @@ import (
 	"ebb/engine/connection/databasetest"
 	"ebb/engine/connection/servertest"
 	"ebb/engine/enginetest"
+	"ebb/engine/purge"
 	"ebb/engine/search"
 	"ebb/engine/sweep"
 )
@@ -145,5 +146,22 @@ func TestAFileThatTwoRulesReachIsKeptIfEitherHoldsIt(t *testing.T) {
 		r.wantIDs("1 2 3")
 		want(t, answerOf(r.purge(search.Selector{Tenant: "a"}), "uploads"), `"erased":0`, `"held":2`)
 		folder.wantFiles("scans/5 up/a/column up/a/ebb up/held/4")
+	})
+}
+
+func TestAPurgeNotesTheFilesThatRowsWhichStayAlsoName(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		r, folder := newSFTPRig(t, db, sessions+"    files: { column: note, connection: media, dir: DIR }\n"+
+			"  - { name: scans, connection: app, table: scans, key: name, fields: { org: org }, tenant: org, retention: forever,\n"+
+			"      files: { column: name, connection: media, dir: DIR/scans } }\n", "shared", "scans/own")
+		db.Run("create table scans (name varchar(40) primary key, org varchar(9))", "insert into scans values ('own', 'a')",
+			"insert into sessions (id, org, note) values (1, 'a', 'shared'), (2, 'a', 'shared'), (3, 'b', 'shared'), (4, 'a', 'scans/own')")
+		r.Open()
+		r.sweep(accept)
+		const note = "1 of the files that its rows named are also named by rows that stay"
+		a := search.Selector{Tenant: "a"}
+		want(t, answerOf(enginetest.Must(r.Purge(t.Context(), purge.PurgeRequest{Selector: a})), "sessions"), note)
+		want(t, r.purge(a).Receipt, note)
+		folder.wantFiles("shared")
 	})
 }

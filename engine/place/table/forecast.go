@@ -60,7 +60,7 @@ func (w *worker) forecastFiles(ctx context.Context, owed []owedFile, t *tally) e
 			return err
 		}
 	}
-	owed = slices.DeleteFunc(owed, func(f owedFile) bool { return naming[f.Name] > w.forecast.released[files.Path(f.Name)] })
+	owed = w.withoutShared(owed, func(f owedFile) bool { return naming[f.Name] > w.forecast.released[files.Path(f.Name)] })
 	for _, f := range owed {
 		delete(w.forecast.released, files.Path(f.Name))
 	}

@@ -39,6 +39,8 @@ type pass struct {
 	preview *rows.Preview
 	// forecast, if set, makes a dry pass count files.
 	forecast *fileForecast
+	// shared is set in a purge, whose passes have one between them.
+	shared sharedFiles
 	// seeGoing, if set, is shown each row that a dry pass would delete.
 	seeGoing func(*reader, database.Row)
 	// see, if set, is shown each row that the scan reads.

@@ -39,7 +39,7 @@ func (t *Tables) Remove(ctx context.Context, p *place.Purge) error {
 	settings, answers := t.Settings.Current(), place.Answers{Log: t.Log, Store: t.Store}
 	selector := projections.SelectorOf(p.Query.Selector)
 	var tables []*purging
-	previews := previews{}
+	previews, shared := previews{}, sharedFiles{}
 	for _, s := range keepersFirst(Section.Of(settings.Project)) {
 		if !s.inReach(selector) || !p.Caller.SeesChannel(s.Name) {
 			continue
@@ -59,7 +59,7 @@ func (t *Tables) Remove(ctx context.Context, p *place.Purge) error {
 		default:
 			pass.choice = s.pickedBy(selector, p.Caller.Sees)
 			pass.reason, pass.detail, pass.dry = deletion.ByPurge, p.BatchDetail(), p.Preview
-			pass.preview = previews.of(s)
+			pass.preview, pass.shared = previews.of(s), shared
 			tables = append(tables, &purging{pass: pass, answer: answer})
 		}
 	}
@@ -69,6 +69,8 @@ func (t *Tables) Remove(ctx context.Context, p *place.Purge) error {
 		if table.err == nil && table.dry && table.settings.Files != nil {
 			table.err = table.previewFiles(ctx, forecast)
 		}
+	}
+	for _, table := range tables {
 		if table.err == nil {
 			table.err = table.account(ctx, selector)
 		}
@@ -152,6 +154,9 @@ func (t *purging) account(ctx context.Context, selector retention.Selector) (err
 	}
 	if t.missingFiles > 0 {
 		a.Notes = append(a.Notes, missingFilesNote(t.missingFiles))
+	}
+	if n := t.shared.leftBy(t.settings.Name); n > 0 {
+		a.Notes = append(a.Notes, fmt.Sprintf("%d of the files that its rows named are also named by rows that stay, which keep them", n))
 	}
 	a.Notes = append(a.Notes, last.triggers...)
 	a.Notes = append(a.Notes, ownCopies)
