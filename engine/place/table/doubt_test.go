@@ -49,7 +49,7 @@ func TestADeletionChangesNoHeldRow(t *testing.T) {
 		hold := r.hold(user("bob"))
 		want(t, r.sweep(sweep.RetentionRequest{Accept: true, DryRun: true}), `"deleted":2`, `"referenced":3`)
 		want(t, r.sweep(accept), `"deleted":2`, `"referenced":3`)
-		want(t, r.purge(search.Selector{Tenant: "acme"}), `"complete":false`, "3 left")
+		want(t, r.purge(search.Selector{Tenant: "acme"}), `"complete":false`, "2 left: their deletion would change held rows of ", ".papers")
 		r.wantIDs("1 2 4")
 		db.Want("select s from cases where s is not null order by s", "1 2")
 

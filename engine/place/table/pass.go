@@ -255,10 +255,10 @@ func (w *worker) stillGoes(c *candidate, f *rows.Family, holds *projections.Hold
 		}
 		c.Values, c.judgedUnder = slices.Clone(f.Values), holds
 	}
-	if f.Kept {
-		t.referenced++
+	if f.Kept != "" {
+		t.keep(1, f.Kept)
 	}
-	return !f.Kept, nil
+	return f.Kept == "", nil
 }
 
 // prepare moves candidates into a batch, and returns those that did not fit.

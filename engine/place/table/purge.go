@@ -3,6 +3,7 @@ package table
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -141,7 +142,9 @@ func (t *purging) account(ctx context.Context, selector retention.Selector) (err
 	a.Held, a.Failed, a.Unsearched = last.held, last.failed+last.busy+last.referenced, last.keyless
 	note(last.failed, last.cause)
 	note(last.busy, busyCause)
-	note(last.referenced, "other rows still name them")
+	for _, cause := range slices.Sorted(maps.Keys(last.referencedFor)) {
+		note(last.referencedFor[cause], cause)
+	}
 	note(last.keyless, "their key is NULL")
 	owed, err := t.owedFiles(t.settings.Name)
 	if err != nil {

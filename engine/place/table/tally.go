@@ -14,6 +14,8 @@ type tally struct {
 	deleted, children, files int
 	archived, archives       int
 	held, referenced         int
+	// referencedFor counts the referenced rows by cause.
+	referencedFor map[string]int
 	// unreadable rows have no time, or a NULL in their key. keyless are the latter.
 	unreadable, keyless int
 	// failed rows were refused by a hook or a constraint, or cannot be handled. busy ones were locked, or had changed.
@@ -39,7 +41,9 @@ func (t *tally) add(more tally) {
 	t.archived += more.archived
 	t.archives += more.archives
 	t.held += more.held
-	t.referenced += more.referenced
+	for cause, rows := range more.referencedFor {
+		t.keep(rows, cause)
+	}
 	t.unreadable += more.unreadable
 	t.keyless += more.keyless
 	t.busy += more.busy
@@ -54,6 +58,15 @@ func (t *tally) fail(rows int, cause string) {
 		t.failed += rows
 		t.cause = cause
 	}
+}
+
+// keep counts rows as referenced.
+func (t *tally) keep(rows int, cause string) {
+	if t.referencedFor == nil {
+		t.referencedFor = map[string]int{}
+	}
+	t.referenced += rows
+	t.referencedFor[cause] += rows
 }
 
 func (t *tally) keptBy(holds []uint64) {

@@ -33,7 +33,7 @@ func (t *Table) Delete(ctx context.Context, keys []database.Row, whole bool, goe
 			}
 			if ok, err := goes(i, f); err != nil {
 				return err
-			} else if ok && !f.Kept {
+			} else if ok && f.Kept == "" {
 				deleted = append(deleted, f)
 			}
 		}

@@ -5,10 +5,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"ebb/engine/connection/database"
+	"ebb/engine/place/table/catalog"
 )
 
 const (
@@ -25,8 +28,8 @@ var ErrTooMuch = errors.New("a row and its children are larger than 256 MiB")
 // Family is a row with its children.
 type Family struct {
 	Head
-	// Kept is set if a row of another table names it or one of its children, or if its deletion would change a held row.
-	Kept bool
+	// Kept says why it must stay, or is "": a row outside the family names one in it, or its deletion would change a held row.
+	Kept string
 	// rows has the rows of each member. Unless the family was loaded whole, they have only the columns that Delete
 	// needs, and NULL for the rest.
 	rows [][]database.Row
@@ -168,32 +171,78 @@ func spread(values database.Row, places []int, width int) database.Row {
 }
 
 func (t *Table) markKept(ctx context.Context, keys []database.Row, families []*Family, index *keyIndex, lock bool) error {
-	mark := func(key database.Row) bool {
-		if at, ok := index.find(key); ok && families[at] != nil {
-			families[at].Kept = true
+	mark := func(cause string) func(database.Row) bool {
+		return func(key database.Row) bool {
+			if at, ok := index.find(key); ok && families[at] != nil {
+				families[at].Kept = cause
+			}
+			return true
 		}
-		return true
+	}
+	markWhere := func(member int, condition, cause string) error {
+		where, args := t.whereKeys(keys)
+		query := "select " + t.selected(0, t.key) + t.from(member) + where + " and " + condition
+		_, err := t.session.Read(ctx, database.Limit{Skip: mark(cause)}, query, args...)
+		return err
 	}
 	for _, p := range t.protections {
-		if err := t.markProtected(ctx, p, keys, lock, mark); err != nil {
+		if err := t.markProtected(ctx, p, keys, lock, mark("their deletion would change held rows of "+p.from.String())); err != nil {
 			return err
 		}
 	}
 	for _, k := range t.keepers {
-		if t.preview != nil && t.preview.tables[k.from] != nil {
-			if err := t.markKeptInPreview(ctx, k, t.preview.tables[k.from], keys, mark); err != nil {
+		if t.refusesOwnRow(k) {
+			cause := fmt.Sprintf("they refer to themselves, and this server deletes no such row: in %s, set %s to NULL or give it ON DELETE SET NULL",
+				k.from, strings.Join(k.columns, ", "))
+			if err := markWhere(0, t.on(k, alias(0)), cause); err != nil {
 				return err
 			}
-			continue
 		}
-		where, args := t.whereKeys(keys)
-		query := "select " + t.selected(0, t.key) + t.from(k.parent) + where +
-			" and exists (select 1 from " + t.quoted(k.from) + " k where " + t.on(k, "k") + ")"
-		if _, err := t.session.Read(ctx, database.Limit{Skip: mark}, query, args...); err != nil {
+		var err error
+		cause := "other rows still name them, in " + k.from.String()
+		if t.preview != nil && t.preview.tables[k.from] != nil {
+			err = t.markKeptInPreview(ctx, k, t.preview.tables[k.from], keys, mark(cause))
+		} else {
+			err = markWhere(k.parent, t.isNamedBy(k), cause)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// refusesOwnRow reports whether a keeper is a foreign key by which InnoDB refuses to delete a row that names itself.
+func (t *Table) refusesOwnRow(k link) bool {
+	refuses := func(r catalog.Reference) bool { return r.OnDelete == catalog.Refuses && t.covers(k, 0, r) }
+	return t.dialect == database.MySQL && k.from == t.table().Name && slices.ContainsFunc(t.table().References, refuses)
+}
+
+// isNamedBy is the condition that a keeper has a row which names this one, and does not go with it.
+func (t *Table) isNamedBy(k link) string {
+	condition := t.on(k, "k")
+	if member := t.memberNamed(k.from); member >= 0 {
+		condition += " and (" + t.isInFamily(member, "k") + ") is not true"
+	}
+	return "exists (select 1 from " + t.quoted(k.from) + " k where " + condition + ")"
+}
+
+// isInFamily is the condition that a member's row, under some alias, is the table's row or one of its descendants.
+func (t *Table) isInFamily(member int, as string) string {
+	m := t.members[member]
+	if member == 0 {
+		terms := t.named(0, t.key)
+		for i, column := range t.unqualified(t.key) {
+			terms[i] += " = " + as + "." + column
+		}
+		return strings.Join(terms, " and ")
+	}
+	parent, above := t.members[m.parent], "f"+strconv.Itoa(m.parent)
+	query := "select 1 from " + t.quoted(parent.Name) + " " + above + " where " + t.isInFamily(m.parent, above)
+	for i, column := range m.columns {
+		query += " and " + above + "." + t.dialect.Quote(parent.Columns[m.to[i]].Name) + " = " + as + "." + t.dialect.Quote(column)
+	}
+	return "exists (" + query + ")"
 }
 
 // keyIndex finds a key's place in a list.

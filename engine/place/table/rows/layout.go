@@ -133,9 +133,7 @@ func (l *layout) addChildren(ctx context.Context, db database.Querier, parent in
 	return nil
 }
 
-func (l *layout) isMember(name catalog.Name) bool {
-	return slices.ContainsFunc(l.members, func(m member) bool { return m.Name == name })
-}
+func (l *layout) isMember(name catalog.Name) bool { return l.memberNamed(name) >= 0 }
 
 // resolve finds what a declared link points at: what its foreign key says, or else its parent's key.
 func (l *layout) resolve(ctx context.Context, db database.Querier, parent int, declared Link) (*catalog.Table, link, error) {
@@ -200,8 +198,8 @@ func (l *layout) addForeignKeys() error {
 				}
 				l.changed = append(l.changed, link{from: r.From, columns: r.Columns, parent: i, to: to})
 			case r.OnDelete == catalog.Cascades:
-				return fmt.Errorf("a deletion from %s would cascade to %s, by its foreign key %s (%s): declare that table under `children` or `keptBy`",
-					m.Name, r.From, r.Constraint, strings.Join(r.Columns, ", "))
+				return fmt.Errorf("a deletion from %s would cascade to %s, by its foreign key %s (%s): %s",
+					m.Name, r.From, r.Constraint, strings.Join(r.Columns, ", "), l.cascadeAdvice(i, r))
 			case !l.isMember(r.From) || (i == 0 && r.From == m.Name):
 				to, err := places(m.Table, r.To)
 				if err != nil {
@@ -212,4 +210,24 @@ func (l *layout) addForeignKeys() error {
 		}
 	}
 	return nil
+}
+
+// cascadeAdvice says how to account for a foreign key that cascades from a member. No table can be a member twice,
+// and `keptBy` is only for the first.
+func (l *layout) cascadeAdvice(member int, r catalog.Reference) string {
+	const setNull = "change that key to ON DELETE SET NULL"
+	switch isMember := l.isMember(r.From); {
+	case member == 0 && isMember:
+		return "also name that table under `keptBy`, with those columns, or " + setNull
+	case member == 0:
+		return "declare that table under `children` or `keptBy`"
+	case isMember:
+		return setNull + ", since Ebb follows only one key to each child"
+	}
+	return "declare that table under the `children` of " + l.members[member].label + ", or " + setNull
+}
+
+// memberNamed returns a table's place among the members, or -1.
+func (l *layout) memberNamed(name catalog.Name) int {
+	return slices.IndexFunc(l.members, func(m member) bool { return m.Name == name })
 }

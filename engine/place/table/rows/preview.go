@@ -49,7 +49,7 @@ func (t *Table) PretendDeleted(keys []database.Row) {
 func (t *Table) markKeptInPreview(ctx context.Context, k link, other *previewed, keys []database.Row, mark func(database.Row) bool) error {
 	where, args := t.whereKeys(keys)
 	// The inner query has each of the keeper's rows, with the key of the row that it goes with. Its aliases are its own.
-	member := slices.IndexFunc(other.members, func(m member) bool { return m.Name == k.from })
+	member := other.memberNamed(k.from)
 	var inner, outer []string
 	for _, column := range k.columns {
 		inner = append(inner, alias(member)+"."+t.dialect.Quote(column))
@@ -67,7 +67,9 @@ func (t *Table) markKeptInPreview(ctx context.Context, k link, other *previewed,
 	query := "select " + t.selected(0, t.key) + ", " + strings.Join(outer, ", ") + t.from(k.parent) +
 		" join (select " + strings.Join(inner, ", ") + " from " + from + ") k on " + t.on(k, "k") + where
 	visit := func(row database.Row) bool {
-		return other.gone[string(row[len(t.key):].AppendKey(nil))] || mark(row[:len(t.key)])
+		key, keeper := row[:len(t.key)], row[len(t.key):]
+		isOwn := other.table().Name == t.table().Name && slices.Equal(key, keeper)
+		return isOwn || other.gone[string(keeper.AppendKey(nil))] || mark(key)
 	}
 	_, err := t.session.Read(ctx, database.Limit{Skip: visit}, query, args...)
 	return err
