@@ -50,7 +50,7 @@ every place answered, with nothing held, pending, failed or not searched.
 				err = saveReceipt(file, result.Receipt)
 				saved = when(err == nil, receiptPath)
 			}
-			err = cmp.Or(err, answer(a, result, func(w io.Writer) { writePurge(w, result, saved) }))
+			err = cmp.Or(err, answer(a, result, func(w io.Writer) { writePurge(w, result, request.Tenant, saved) }))
 			if err != nil || result.Preview || result.Complete {
 				return err
 			}
@@ -74,12 +74,13 @@ every place answered, with nothing held, pending, failed or not searched.
 	return cmd
 }
 
-// writePurge ends with the receipt itself, unless it was saved.
-func writePurge(w io.Writer, r purge.PurgeResult, saved string) {
+// writePurge ends with the receipt itself, unless it was saved. tenant is the selector's.
+func writePurge(w io.Writer, r purge.PurgeResult, tenant, saved string) {
 	if len(r.Groups) > 0 {
 		nameHeading, countHeading := groupHeadings(r)
 		t := newTable(w, nameHeading, "TENANT", countHeading, "IN ARCHIVES", "FILES", "HELD", "PENDING")
 		for _, g := range r.Groups {
+			g = withLiveRows(g, r.Places, tenant)
 			t.row(g.Channel, g.Tenant,
 				number(g.Deleted), number(g.Archived), number(g.Files), number(g.Held), number(g.Pending))
 		}
@@ -130,6 +131,21 @@ func writePurge(w io.Writer, r purge.PurgeResult, saved string) {
 	}
 	fmt.Fprintln(w, "\nSigned receipt:")
 	_ = json.NewEncoder(w).Encode(r.Receipt) // the writer keeps the error
+}
+
+// withLiveRows makes a table's group count only rows of the table itself as deleted. The table answers for all
+// tenants at once, in the group of the selector's tenant, while its archived copies are grouped by their own.
+func withLiveRows(g place.PurgeGroup, places []audit.Place, tenant string) place.PurgeGroup {
+	i := slices.IndexFunc(places, func(p audit.Place) bool { return p.Kind == place.KindTable && p.Name == g.Channel })
+	if i < 0 {
+		return g
+	}
+	g.Deleted = 0
+	if g.Tenant == tenant {
+		g.Deleted = places[i].Erased
+		g.Tenant = cmp.Or(tenant, "(any)")
+	}
+	return g
 }
 
 func groupHeadings(r purge.PurgeResult) (name, count string) {

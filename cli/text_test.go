@@ -103,7 +103,7 @@ func TestAPurgeCountsRowsFilesAndSaysWhatItCannotMatch(t *testing.T) {
 	writePurge(&out, purge.PurgeResult{Tally: place.Tally{Deleted: 3, Untied: 9, Places: []audit.Place{
 		{Name: "sessions", Kind: "table", Erased: 3, Files: 3, Untied: 2}, {Name: "uploads", Kind: "bucket", Erased: 1},
 		{Name: "invoices", Kind: "table", Untied: 7, Notes: []string{place.LacksNote + "the field user"}},
-	}}}, "")
+	}}}, "", "")
 	for _, want := range []string{
 		"3 table rows and 4 files", "2 rows in the table sessions with no tenant",
 		"7 rows in the table invoices, which does not have the field user",
