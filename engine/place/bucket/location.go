@@ -70,6 +70,8 @@ type files interface {
 	open(ctx context.Context, name string) (io.ReadCloser, error)
 	// missing returns those of the files that are known not to be there.
 	missing(ctx context.Context, names []string) (map[string]bool, error)
+	// folders returns those of the names that are known to be folders.
+	folders(ctx context.Context, names []string) map[string]bool
 	// erase takes a file that is not there for removed.
 	erase(ctx context.Context, names []string) error
 	io.Closer
@@ -92,6 +94,17 @@ func (l Location) Missing(ctx context.Context, names []string) (map[string]bool,
 	}
 	defer f.Close()
 	return f.missing(ctx, names)
+}
+
+// Folders returns those of some names that are known to be folders, which Erase cannot remove. Missing and Erase
+// report a Location that cannot be reached.
+func (l Location) Folders(ctx context.Context, names []string) map[string]bool {
+	f, err := l.connect()
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	return f.folders(ctx, names)
 }
 
 // Erase removes files, and returns those that are gone. Its error names no file.
@@ -174,6 +187,15 @@ func (l localFiles) missing(_ context.Context, names []string) (map[string]bool,
 		missing[name] = errors.Is(err, fs.ErrNotExist)
 	}
 	return missing, nil
+}
+
+func (l localFiles) folders(_ context.Context, names []string) map[string]bool {
+	folders := map[string]bool{}
+	for _, name := range names {
+		info, err := l.Lstat(name)
+		folders[name] = err == nil && info.IsDir()
+	}
+	return folders
 }
 
 func (l localFiles) erase(_ context.Context, names []string) error {
@@ -260,6 +282,30 @@ func (r remoteFiles) missing(ctx context.Context, names []string) (map[string]bo
 		missing[name] = absent[i]
 	}
 	return missing, err
+}
+
+// folders takes for one whatever is there, and is neither a plain file nor a link. A bucket has nothing of the kind.
+func (r remoteFiles) folders(ctx context.Context, names []string) map[string]bool {
+	server, hasLinks := r.Server.(filesystem.Linked)
+	if !hasLinks {
+		return nil
+	}
+	isFolder := make([]bool, len(names))
+	_ = r.statAll(ctx, names, func(i int, _ filesystem.Info, err error) error { // an outage only ends the search
+		if errors.Is(err, fs.ErrNotExist) {
+			target, err := server.ReadLink(ctx, r.path(names[i]))
+			isFolder[i] = err == nil && target == ""
+		}
+		if filesystem.IsOutage(err) {
+			return err
+		}
+		return nil
+	})
+	folders := map[string]bool{}
+	for i, name := range names {
+		folders[name] = isFolder[i]
+	}
+	return folders
 }
 
 func (r remoteFiles) erase(ctx context.Context, names []string) error {

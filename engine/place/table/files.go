@@ -45,7 +45,28 @@ func (s *Settings) fileOf(values database.Row) string {
 	return values[len(s.Fields)].Text
 }
 
-const badFileName = "a row's file is not named by a plain path inside `dir`"
+const (
+	badFileName = "a row's file is not named by a plain path inside `dir`: write it as a/b, with no `.`, `..` or extra slash"
+	namesFolder = "a row's file column names a folder: make it name a file, or remove the folder"
+)
+
+// withoutFolders leaves out the rows whose file is a folder. Once such a row was gone, nothing would say which folder
+// is still to be removed.
+func (w *worker) withoutFolders(ctx context.Context, going []*candidate, t *tally) []*candidate {
+	var names []string
+	for _, c := range going {
+		if name := w.settings.fileOf(c.Values); name != "" {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 || w.reason == "" { // a pass that only counts rows does not look at files
+		return going
+	}
+	folders := w.settings.Files.Folders(ctx, names)
+	rest := slices.DeleteFunc(going, func(c *candidate) bool { return folders[w.settings.fileOf(c.Values)] })
+	t.fail(len(going)-len(rest), namesFolder)
+	return rest
+}
 
 // isPlainPath is false for a name that could reach outside its folder, that is a URL, or that is one of Ebb's archives.
 func isPlainPath(name string) bool {

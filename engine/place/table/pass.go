@@ -197,15 +197,17 @@ func (w *worker) gather(ctx context.Context, take func(*batch) error) error {
 			if heads, more, err = w.table.Scan(ctx, w.filters, after, batchRows); err != nil {
 				return err
 			}
+			var going []*candidate
 			for _, head := range heads {
 				after = head.Key
 				c := &candidate{Head: head, judgedUnder: holds}
 				if goes, err := w.judgeNew(c, &b.tally); err != nil {
 					return err
 				} else if goes {
-					waiting = append(waiting, c)
+					going = append(going, c)
 				}
 			}
+			waiting = append(waiting, w.withoutFolders(ctx, going, &b.tally)...)
 		}
 		if waiting, err = w.prepare(ctx, b, waiting, holds); err != nil {
 			return err

@@ -80,7 +80,7 @@ func (r *restoring) run(ctx context.Context, archived iter.Seq2[archive.Row, err
 	}
 	if r.refusal != nil {
 		return fault.Errorf(fault.Failed, "rows-refused", "%d rows were put back, and others were refused: %v", r.result.Restored, r.refusal).
-			WithHint("restore the rows that they refer to, widen the column or mend the conflict, and run it again")
+			WithHint("mend that, and run it again: rows that are back stay as they are")
 	}
 	return nil
 }

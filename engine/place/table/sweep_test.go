@@ -216,15 +216,16 @@ func TestWhatChangesAfterTheArchiveIsKept(t *testing.T) {
 func TestFilesGoWithTheLastRowThatNamesThem(t *testing.T) {
 	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
 		r := newRig(t, db, sessions+"    files: { column: note, dir: ./media }\n")
-		for _, name := range []string{"media/a/own", "media/shared", "media/stuck/inside", "outside"} {
+		for _, name := range []string{"media/a/own", "media/shared", "away/inside", "outside"} {
 			r.Write(name, "sound")
 		}
+		enginetest.Must(0, os.Symlink("../away", r.Path("media/stuck")))
 		db.Run("insert into sessions (id, org, created_at, note) values (1, 'a', " + old + ", 'a/own'), (2, 'a', " + old + ", 'shared'), " +
-			"(3, 'b', " + fresh + ", 'shared'), (4, 'a', " + old + ", '../outside'), (5, 'a', " + old + ", null), (6, 'c', " + old + ", 'stuck')")
+			"(3, 'b', " + fresh + ", 'shared'), (4, 'a', " + old + ", '../outside'), (5, 'a', " + old + ", null), (6, 'c', " + old + ", 'stuck/inside')")
 		present := func(want string) {
 			t.Helper()
 			var found []string
-			for _, name := range []string{"media/a/own", "media/shared", "media/stuck", "outside"} {
+			for _, name := range []string{"media/a/own", "media/shared", "media/stuck/inside", "outside"} {
 				if _, err := os.Stat(r.Path(name)); err == nil {
 					found = append(found, name)
 				}
@@ -236,16 +237,17 @@ func TestFilesGoWithTheLastRowThatNamesThem(t *testing.T) {
 		r.Open()
 		want(t, r.sweep(accept), `"files":1`, `"failed":1`)
 		r.wantIDs("3 4")
-		present("media/shared media/stuck outside")
+		present("media/shared media/stuck/inside outside")
 		want(t, r.purge(search.Selector{Tenant: "c"}), `"complete":false`, "files of deleted rows")
 
 		// The file that could not go is still owed after a restart, and a hold still covers it.
 		r.Close()
-		enginetest.Must(0, os.Remove(r.Path("media/stuck/inside")))
+		enginetest.Must(0, os.Remove(r.Path("media/stuck")))
+		enginetest.Must(0, os.Rename(r.Path("away"), r.Path("media/stuck")))
 		r.Open()
 		hold := r.hold(search.Selector{Tenant: "c"})
 		want(t, r.purge(search.Selector{Tenant: "b"}), `"complete":true`)
-		present("media/stuck outside")
+		present("media/stuck/inside outside")
 		enginetest.Must(r.ReleaseHold(t.Context(), deletion.ReleaseRequest{ID: hold.ID, Reason: "over"}))
 		r.sweep(accept)
 		present("outside")

@@ -123,6 +123,8 @@ type queries struct {
 	classes map[string]Class
 }
 
+const notOrdinary = `'is not an ordinary table: name the table that stores the rows, and not a view of it'`
+
 var dialects = map[database.Dialect]*queries{database.Postgres: &postgres, database.MySQL: &mysql, database.SQLite: &sqlite}
 
 // Identity returns a text that two open connections share only if a Name means the same table to both, however their

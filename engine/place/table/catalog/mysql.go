@@ -2,8 +2,8 @@ package catalog
 
 var mysql = queries{
 	find: `select table_schema, table_name, case
-			when table_type <> 'BASE TABLE' then 'is not an ordinary table'
-			when engine <> 'InnoDB' then concat('is stored by ', engine, ', and only InnoDB can undo a deletion')
+			when table_type <> 'BASE TABLE' then ` + notOrdinary + `
+			when engine <> 'InnoDB' then concat('is stored by ', engine, ', and only InnoDB can undo a deletion: convert it with ALTER TABLE')
 			else '' end
 		from information_schema.tables where table_schema = coalesce(nullif(?, ''), database()) and table_name = ?`,
 	columns: `select column_name, data_type, is_nullable = 'YES', coalesce(generation_expression, '') <> '', collation_name

@@ -4,11 +4,11 @@ const postgresTable = `(quote_ident($1) || '.' || quote_ident($2))::regclass`
 
 var postgres = queries{
 	find: `select n.nspname::text, c.relname::text, case
-			when c.relkind not in ('r', 'p') then 'is not an ordinary table'
+			when c.relkind not in ('r', 'p') then ` + notOrdinary + `
 			when c.relkind = 'r' and exists (select from pg_catalog.pg_inherits where inhparent = c.oid)
-				then 'has tables that inherit from it, whose own columns would not be archived'
+				then 'has tables that inherit from it, whose own columns would not be archived: name each of those tables in its place'
 			when exists (select from pg_catalog.pg_rewrite where ev_class = c.oid and ev_type = '4')
-				then 'has a rule that rewrites DELETE'
+				then 'has a rule that rewrites DELETE: drop the rule, or name the table that it deletes from'
 			else '' end
 		from pg_catalog.pg_class c join pg_catalog.pg_namespace n on n.oid = c.relnamespace
 		where c.oid = to_regclass(coalesce(quote_ident(nullif($1, '')) || '.', '') || quote_ident($2))`,

@@ -1,7 +1,7 @@
 package catalog
 
 var sqlite = queries{
-	find: `select 'main', name, iif(type <> 'table' or sql like 'create virtual%', 'is not an ordinary table', '')
+	find: `select 'main', name, iif(type <> 'table' or sql like 'create virtual%', ` + notOrdinary + `, '')
 		from sqlite_schema where ?1 in ('', 'main') and name = ?2 collate nocase and type in ('table', 'view')`,
 	// A primary key that is the rowid cannot be NULL. Any other can, unless it is declared NOT NULL.
 	columns: `select name, type, not "notnull" and not (pk and not exists (select 1 from pragma_index_list(?2, ?1) where origin = 'pk')),

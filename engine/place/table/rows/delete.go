@@ -84,7 +84,7 @@ func (t *Table) deleteMember(ctx context.Context, member int, families []*Family
 		statement := "delete from " + t.quoted(m.Name) + " where " + args.among(columns, part, member == 0 && t.hasIntegerKey())
 		n, err := t.session.Exec(ctx, statement, args.values...)
 		if err != nil {
-			return err
+			return m.explainDelete(err)
 		}
 		want -= n
 	}

@@ -189,5 +189,5 @@ func (t *Table) insert(ctx context.Context, m member, row gjson.Result) error {
 	if err == nil && n != 1 {
 		err = fmt.Errorf("%s did not take a row: a trigger may interfere", m.Name)
 	}
-	return err
+	return m.explainInsert(err)
 }

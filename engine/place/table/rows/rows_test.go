@@ -132,10 +132,10 @@ func TestWhatStopsATable(t *testing.T) {
 		db.Run("create table t (id int primary key, n int)", "create view v as select * from t", "insert into t values (1, 1)",
 			"create table notes (a int, b int, constraint notes_go_too foreign key (a) references t (id) on delete cascade)")
 		for want, spec := range map[string]Spec{
-			"no table absent":  {Table: "absent"},
-			"not an ordinary":  {Table: "v"},
-			"no column gone":   {Table: "t", Key: []string{"id"}, Read: []string{"gone"}},
-			"name several row": {Table: "t", Key: []string{"n"}},
+			"no table absent":     {Table: "absent"},
+			"name the table that": {Table: "v"},
+			"no column gone":      {Table: "t", Key: []string{"id"}, Read: []string{"gone"}},
+			"name several row":    {Table: "t", Key: []string{"n"}},
 		} {
 			_, err := Open(t.Context(), db.Settings, spec)
 			wantError(t, err, want)
@@ -340,7 +340,7 @@ func TestAUserWithTooFewRights(t *testing.T) {
 			wantError(t, check(), "unseen")
 		}
 		db.Run("drop table unseen")
-		wantError(t, check(), "denied")
+		wantError(t, check(), "grant this user DELETE on ")
 		if db.Dialect() == database.Postgres {
 			db.Run("alter table t enable row level security")
 			_, _, err := open(t, &limited, Spec{Table: "t", Key: []string{"id"}}).Scan(t.Context(), nil, nil, 1)

@@ -194,7 +194,7 @@ func (t *Table) CheckDeletable(ctx context.Context) error {
 		for _, m := range t.members {
 			from := " from " + t.quoted(m.Name) + " where 1 = 0"
 			if _, err := t.session.Exec(ctx, "delete"+from); err != nil {
-				return err
+				return m.explainRight(err, "DELETE")
 			}
 			if _, err := t.session.All(ctx, "select *"+from+t.locking("")); err != nil {
 				return fmt.Errorf("%w (to lock a row takes the right to update one of its columns)", err)
