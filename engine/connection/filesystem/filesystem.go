@@ -49,6 +49,12 @@ type Versioned interface {
 	WithOldVersions(ctx context.Context, dir string) ([]string, error)
 }
 
+// Marked is a Server on which a folder can be an empty object whose name ends in a slash. Walk leaves those out.
+type Marked interface {
+	// Markers returns those of dir and of each folder below it, by their paths from there. Erase removes them.
+	Markers(ctx context.Context, dir string) ([]string, error)
+}
+
 // Conditional is a Server that can leave alone a file which has been replaced.
 type Conditional interface {
 	// Only returns the Server with a Remove and a Rename that fail with ErrChanged unless the file is still the one

@@ -33,13 +33,32 @@ func (b *bucket) Walk(ctx context.Context, dir string, visit func(filesystem.Inf
 	options := minio.ListObjectsOptions{Prefix: prefixOf(dir), Recursive: true, WithVersions: versioned}
 	var last string
 	return b.list(ctx, options, func(object minio.ObjectInfo) error {
-		isFolder := strings.HasSuffix(object.Key, "/") && object.Size == 0
-		if object.IsDeleteMarker || object.Key == last || isFolder {
+		if object.IsDeleteMarker || object.Key == last || isFolder(object) {
 			return nil
 		}
 		last = object.Key
 		return visit(infoOf(strings.TrimPrefix(object.Key, options.Prefix), object))
 	})
+}
+
+func isFolder(object minio.ObjectInfo) bool {
+	return strings.HasSuffix(object.Key, "/") && object.Size == 0
+}
+
+// Markers implements filesystem.Marked.
+func (b *bucket) Markers(ctx context.Context, dir string) (names []string, err error) {
+	versioned, err := b.versioned(ctx)
+	if err != nil {
+		return nil, err
+	}
+	options := minio.ListObjectsOptions{Prefix: prefixOf(dir), Recursive: true, WithVersions: versioned}
+	err = b.list(ctx, options, func(object minio.ObjectInfo) error {
+		if isFolder(object) {
+			names = append(names, strings.TrimPrefix(object.Key, options.Prefix))
+		}
+		return nil
+	})
+	return slices.Compact(names), err
 }
 
 func (b *bucket) WithOldVersions(ctx context.Context, dir string) ([]string, error) {

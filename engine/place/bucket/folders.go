@@ -97,13 +97,18 @@ func tenantOf(f config.Folder, name string) string {
 	return ""
 }
 
-// walk visits a folder's files, or those of one tenant. An archive is never among them.
-func walk(ctx context.Context, files remoteFiles, f config.Folder, tenant string, visit func(filesystem.Info) error) error {
-	dir, prefix := f.Dir, ""
+// startOf returns the folder below which a tenant's files are, and what precedes their paths from there in their names.
+func startOf(files remoteFiles, f config.Folder, tenant string) (dir, prefix string) {
 	// A bucket has no links, and minds case, so there the tenant's prefix finds that tenant alone.
 	if tenant != "" && strings.HasPrefix(f.Remote.Root(), "s3:") && fs.ValidPath(tenant) && tenant != "." {
-		dir, prefix = files.path(tenant), tenant+"/"
+		return files.path(tenant), tenant + "/"
 	}
+	return f.Dir, ""
+}
+
+// walk visits a folder's files, or those of one tenant. An archive is never among them.
+func walk(ctx context.Context, files remoteFiles, f config.Folder, tenant string, visit func(filesystem.Info) error) error {
+	dir, prefix := startOf(files, f, tenant)
 	return disk.WithoutPath(files.Walk(ctx, dir, func(file filesystem.Info) error {
 		file.Name = prefix + file.Name
 		if (tenant != "" && tenantOf(f, file.Name) != tenant) || strings.Contains(file.Name, archive.Extension) {
@@ -179,7 +184,47 @@ func (p *pass) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	return p.flush(ctx)
+	if err := p.flush(ctx); err != nil {
+		return err
+	}
+	return p.removeMarkers(ctx)
+}
+
+// removeMarkers removes the empty objects that stand for a purged tenant's folders, since they carry its name. They
+// wait for the last of its files, and are not counted among those that went.
+func (p *pass) removeMarkers(ctx context.Context) error {
+	server, hasMarkers := p.files.Server.(filesystem.Marked)
+	if !hasMarkers || p.tenant == "" || p.dry || p.report.Held+p.report.Failed > 0 {
+		return nil
+	}
+	dir, prefix := startOf(p.files, p.folder, p.tenant)
+	found, err := server.Markers(ctx, dir)
+	var names []string
+	for _, name := range found {
+		if tenantOf(p.folder, prefix+name) == p.tenant {
+			names = append(names, prefix+name)
+		}
+	}
+	if err != nil || len(names) == 0 {
+		return disk.WithoutPath(err)
+	}
+	b := p.batch
+	b.Detail = audit.Detail{"folder": audit.Text(p.folder.Name), "markers": audit.Int(len(names))}
+	maps.Copy(b.Detail, p.batch.Detail)
+	b.Copies = &deletion.Copies{
+		Action: audit.RetentionDelete,
+		Free: func(holds *projections.Holds) (bool, error) {
+			ids, err := holds.Matching(p.Store.TenantSubject(p.tenant))
+			p.keptBy(ids)
+			return len(ids) == 0, err
+		},
+		Destroy: func() error { return disk.WithoutPath(p.files.erase(ctx, names)) },
+	}
+	result, err := p.Deleter.DeleteMaintaining(ctx, b)
+	if result.Kept {
+		p.report.Held += len(names)
+	}
+	return err
 }
 
 // flush hands the waiting files to Delete, and does so again if the holds change on the way.

@@ -73,3 +73,25 @@ func TestAFolderMayNotHoldAnothers(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func TestAPurgeRemovesATenantsFolderMarkers(t *testing.T) {
+	t.Parallel()
+	server := servertest.NewS3(t)
+	for _, media := range []*servertest.Bucket{server.NewBucket("plain", servertest.Plain), server.NewBucket("versioned", servertest.Lockable)} {
+		for _, key := range []string{"uploads/", "uploads/a/", "uploads/a/dir/", "uploads/a/1", "uploads/ab/", "uploads/held/dir/"} {
+			media.Put(key, "")
+		}
+		p := et.New(t, "connections: { media: "+media.YAML()+" }"+uploads).Open()
+		et.Must(p.Retention(t.Context(), sweep.RetentionRequest{Accept: true}))
+		et.Must(p.AddHold(t.Context(), deletion.HoldRequest{Selector: search.Selector{Tenant: "held"}, Reason: "case"}))
+		for tenant, files := range map[string]int{"a": 1, "held": 0} {
+			result := et.Must(p.Purge(t.Context(), purge.PurgeRequest{Selector: search.Selector{Tenant: tenant}, Reason: "case", Yes: true}))
+			if result.Complete != (tenant == "a") || result.Files != files {
+				t.Fatalf("%s: %+v", tenant, result.Places)
+			}
+		}
+		if got := strings.Join(media.Versions(""), " "); got != "uploads/ uploads/ab/ uploads/held/dir/" {
+			t.Fatalf("left: %s", got)
+		}
+	}
+}
