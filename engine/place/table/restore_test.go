@@ -73,3 +73,19 @@ func TestARestoresAuditEntriesCountOnlyWhatCameBack(t *testing.T) {
 		restore(2, `"outcome":"ok"`, `"count":0`, `"present":3`)
 	})
 }
+
+func TestARestorePutsAReplyBackAfterWhatItAnswers(t *testing.T) {
+	databasetest.Each(t, func(t *testing.T, db *databasetest.Database) {
+		r := newRig(t, db, archiving+sessions+"    children: [{ table: comments, column: s }]\n")
+		r.add("1, 'ann', 'a', " + old)
+		db.Run("create table comments (id int primary key, s bigint, parent int, foreign key (parent) references comments (id) on delete set null)",
+			"insert into comments values (1, 1, null), (2, 1, null), (3, 1, null)", "update comments set parent = id + 1 where id < 3",
+			"update comments set parent = 3 where id = 3")
+		r.Open()
+		want(t, r.sweep(accept), `"children":3`)
+		file := place.ArchiveRequest{File: enginetest.Must(r.Archives(t.Context(), place.ArchivesRequest{})).Archives[0].File}
+		_, err := r.RestoreArchive(t.Context(), file)
+		want(t, fmt.Sprint(err), "nil")
+		db.Want("select id, parent from comments order by id", "1|2 2|3 3|3")
+	})
+}

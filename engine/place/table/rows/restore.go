@@ -60,10 +60,14 @@ func (t *Table) restore(ctx context.Context, family gjson.Result) (bool, error) 
 	inserted[0] = []gjson.Result{row}
 	for label, children := range family.Get("children").ForEach {
 		at := slices.IndexFunc(t.members, func(m member) bool { return m.label == label.Str })
-		for _, child := range children.Array() {
-			if at < 1 {
-				return false, fmt.Errorf("the archive has rows of %s, which is no longer among the table's `children`", label.Str)
-			}
+		archived := children.Array()
+		if len(archived) == 0 {
+			continue
+		}
+		if at < 1 {
+			return false, fmt.Errorf("the archive has rows of %s, which is no longer among the table's `children`", label.Str)
+		}
+		for _, child := range t.members[at].referredFirst(archived) {
 			if err := t.insert(ctx, t.members[at], child); err != nil {
 				return false, err
 			}
@@ -76,6 +80,50 @@ func (t *Table) restore(ctx context.Context, family gjson.Result) (bool, error) 
 		}
 	}
 	return true, nil
+}
+
+// referredFirst puts each of a member's rows after those of them that it refers to, as a reply does to a comment.
+func (m member) referredFirst(archived []gjson.Result) (ordered []gjson.Result) {
+	values := func(row gjson.Result, columns []string) (text string) {
+		all := row.Map()
+		for _, name := range columns {
+			if place := m.Column(name); place >= 0 {
+				text += all[m.Columns[place].Name].Raw + ","
+			}
+		}
+		return text
+	}
+	referred := map[int][]int{}
+	for _, r := range m.References {
+		if r.From != m.Name {
+			continue
+		}
+		places := map[string]int{}
+		for i, row := range archived {
+			places[values(row, r.To)] = i
+		}
+		for i, row := range archived {
+			if other, found := places[values(row, r.Columns)]; found {
+				referred[i] = append(referred[i], other)
+			}
+		}
+	}
+	seen := make([]bool, len(archived))
+	var add func(int)
+	add = func(i int) {
+		if seen[i] {
+			return
+		}
+		seen[i] = true
+		for _, other := range referred[i] {
+			add(other)
+		}
+		ordered = append(ordered, archived[i])
+	}
+	for i := range archived {
+		add(i)
+	}
+	return ordered
 }
 
 // readBack makes sure that a member has each of a family's archived rows, with every value as it was. Databases round
