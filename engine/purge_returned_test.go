@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"ebb/engine/access"
+	"ebb/engine/deletion"
 	"ebb/engine/fault"
 	"ebb/engine/place"
 	"ebb/engine/search"
@@ -130,5 +131,28 @@ func TestASweepTakesPurgedMessagesOutOfAnArchiveThatIsCopiedBack(t *testing.T) {
 			}
 			s.wantSound()
 		})
+	}
+}
+
+func TestAHoldKeepsBothCopiesOfAPurgedMessageThatAreCopiedBack(t *testing.T) {
+	t.Parallel()
+	s := newSpecimen(t)
+	s.replace("channels/kept/channel.yaml", "metadata: 2d", "metadata: 5d")
+	s.archived()
+	s.sweepAfter(3)
+	s.must(os.CopyFS(s.path("cold"), os.DirFS(s.path("archive"))))
+	s.purged(east)
+	hold := s.hold(byField("mrn", "M1"))
+	s.remove("archive")
+	s.move("cold", "archive")
+	s.sweepAfter(0)
+	if ids := s.archivedIDs(); !slices.Equal(ids, []uint64{1, 1, 2, 2}) {
+		t.Errorf("under the hold, the archives have %v", ids)
+	}
+	_, err := s.e.Service.ReleaseHold(t.Context(), access.System(), deletion.ReleaseRequest{ID: hold, Reason: "settled"})
+	s.must(err)
+	s.sweepAfter(0)
+	if ids := s.archivedIDs(); !slices.Equal(ids, []uint64{2, 2}) {
+		t.Errorf("after its release, the archives have %v", ids)
 	}
 }

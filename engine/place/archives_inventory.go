@@ -311,11 +311,11 @@ func (a *Archives) Tidy(ctx context.Context) (Listing, error) {
 	if _, err := archive.RemoveDrafts(ctx, a.Writable()); l.Err == nil {
 		l.Err = err
 	}
-	reopened, err := a.reopenPurges(l)
+	returned, err := a.takeBack(l)
 	if err != nil {
 		return l, err
 	}
-	if err := errors.Join(a.Log.Append(append(reopened, l.TakeIn(ctx, p)...)...), a.Store.Applied()); err != nil {
+	if err := errors.Join(a.Log.Append(append(returned, l.TakeIn(ctx, p)...)...), a.Store.Applied()); err != nil {
 		return l, err
 	}
 	if l.Err == nil {
@@ -338,7 +338,7 @@ func (l Listing) TakeIn(ctx context.Context, p *project.Settings) []event.Event 
 		if path.Base(listed.File) == path.Base(file.Name) {
 			stamp = cmp.Or(l.stamps[file.Name], stamp)
 		}
-		if known && listed.Forgotten == 0 && !listed.Unconfirmed && listed.Stamp == stamp {
+		if known && !listed.Unconfirmed && listed.Stamp == stamp {
 			continue
 		}
 		if !known {
@@ -351,8 +351,7 @@ func (l Listing) TakeIn(ctx context.Context, p *project.Settings) []event.Event 
 			listed = event.ArchiveListed{File: header.Channel + "/" + path.Base(file.Name), Channel: header.Channel}
 			stamp = l.stamps[file.Name]
 		}
-		listed.Changed = listed.Changed || !known || listed.Forgotten != 0 || listed.Stamp != "" && listed.Stamp != stamp
-		listed.Forgotten = 0
+		listed.Changed = listed.Changed || !known || listed.Stamp != "" && listed.Stamp != stamp
 		listed.Unconfirmed = false
 		listed.Stamp = stamp
 		l.listed[file.Name] = listed

@@ -3,7 +3,9 @@ package place
 import (
 	"context"
 	"errors"
+	"math"
 	"path"
+	"slices"
 
 	"ebb/archive"
 	"ebb/engine/access"
@@ -18,18 +20,23 @@ import (
 
 // An archive that someone puts back may hold what a purge has erased everywhere else.
 
-// reopenPurges returns the events that open again the purges which ended without a forgotten archive that is now back.
-func (a *Archives) reopenPurges(l Listing) ([]event.Event, error) {
-	var since int64
-	for _, listed := range l.listed {
-		if listed.Forgotten != 0 && (since == 0 || listed.Forgotten < since) {
-			since = listed.Forgotten
+// takeBack returns the events that put back on the inventory the forgotten archives that the store has again,
+// and that reopen the purges which ended without them.
+func (a *Archives) takeBack(l Listing) (events []event.Event, err error) {
+	since := int64(math.MaxInt64)
+	for name, listed := range l.listed {
+		if listed.Forgotten != 0 {
+			since = min(since, listed.Forgotten)
+			listed.Forgotten, listed.Changed = 0, true
+			l.listed[name] = listed
+			events = append(events, &listed)
 		}
 	}
-	if since == 0 {
+	if len(events) == 0 {
 		return nil, nil
 	}
-	return a.ReopenPurges(since)
+	reopened, err := a.ReopenPurges(since)
+	return append(events, reopened...), err
 }
 
 // AwaitPurges lets the purges that ended without an archive search it, before it is restored. It refuses
@@ -122,6 +129,10 @@ func (a *Archives) removeStrays(ctx context.Context, caller access.Caller, file 
 		return nil
 	}
 	goes := func(id uint64, holds *projections.Holds) (bool, error) {
+		// Only a copy with content can say whether a hold on a field covers the message.
+		if holds.SelectByValue() && !slices.ContainsFunc(strays[id], func(c *archivedCopy) bool { return !c.dropped }) {
+			return false, nil
+		}
 		for _, c := range strays[id] {
 			if holding, err := c.holding(a.Store, holds); err != nil || holding.Any() {
 				return false, err
