@@ -231,17 +231,35 @@ func FromJSON(j gjson.Result) Value {
 		}
 		return Value{Integer, j.Raw}
 	}
-	members := j.Map()
-	kind, size := Bytes, 1
-	if members["text"].Type == gjson.True {
-		kind, size = Text, 2
-	}
-	if encoded := members["base64"]; len(members) == size && encoded.Type == gjson.String {
+	if kind, encoded := base64Form(j); encoded.Type == gjson.String {
 		if decoded, err := base64.StdEncoding.DecodeString(encoded.Str); err == nil {
 			return Value{kind, string(decoded)}
 		}
 	}
 	return Value{JSON, j.Raw}
+}
+
+// base64Form returns the member "base64" of an object that has the form of bytes, and the kind that it decodes to.
+// For any other value, encoded does not exist.
+func base64Form(j gjson.Result) (kind Kind, encoded gjson.Result) {
+	members := j.Map()
+	kind, size := Bytes, 1
+	if members["text"].Type == gjson.True {
+		kind, size = Text, 2
+	}
+	if len(members) == size {
+		encoded = members["base64"]
+	}
+	return kind, encoded
+}
+
+// IsBadBase64 reports whether FromJSON left as JSON a value that has the form of bytes.
+func (v Value) IsBadBase64() bool {
+	if v.Kind != JSON {
+		return false
+	}
+	_, encoded := base64Form(gjson.Parse(v.Text))
+	return encoded.Exists()
 }
 
 // AsJSON is FromJSON for a parameter that takes JSON, where a string stays a string. One that starts as an object or

@@ -140,20 +140,12 @@ func parameters(d connector.Delivery, zone *time.Location, takesJSON map[string]
 // checkBytes rejects an argument that has the form of bytes and did not decode, which would be stored as JSON text.
 func (d *Destination) checkBytes(args []database.Value) error {
 	for i, name := range d.settings.Statement.Names {
-		if args[i].Kind == database.JSON && !d.takesJSON[name] && hasFormOfBytes(gjson.Parse(args[i].Text)) {
+		if !d.takesJSON[name] && args[i].IsBadBase64() {
 			return &database.Error{Code: "bad-base64", Rejected: true, Detail: "the value for :" + name +
 				` is {"base64": …}, but not valid base64; give a string in the standard alphabet, with its = padding`}
 		}
 	}
 	return nil
-}
-
-func hasFormOfBytes(value gjson.Result) bool {
-	members := value.Map()
-	if members["text"].Type == gjson.True {
-		delete(members, "text")
-	}
-	return len(members) == 1 && members["base64"].Exists()
 }
 
 func outcomeOf(err error) connector.Outcome {
