@@ -238,11 +238,8 @@ func (t *Table) isInFamily(member int, as string) string {
 		return strings.Join(terms, " and ")
 	}
 	parent, above := t.members[m.parent], "f"+strconv.Itoa(m.parent)
-	query := "select 1 from " + t.quoted(parent.Name) + " " + above + " where " + t.isInFamily(m.parent, above)
-	for i, column := range m.columns {
-		query += " and " + above + "." + t.dialect.Quote(parent.Columns[m.to[i]].Name) + " = " + as + "." + t.dialect.Quote(column)
-	}
-	return "exists (" + query + ")"
+	condition := t.isInFamily(m.parent, above) + " and " + t.joined(m.link, above, as)
+	return "exists (select 1 from " + t.quoted(parent.Name) + " " + above + " where " + condition + ")"
 }
 
 // keyIndex finds a key's place in a list.

@@ -58,22 +58,17 @@ func (t *Table) Protect(ctx context.Context, spec Spec, judge func([]catalog.Col
 func (t *Table) markProtected(ctx context.Context, p protection, keys []database.Row, lock bool, mark func(database.Row) bool) error {
 	// The other table has aliases of its own, since it may be this one.
 	as := func(member int) string { return "k" + strconv.Itoa(member) }
-	column := func(member, place int) string {
-		return as(member) + "." + t.dialect.Quote(p.other.members[member].Columns[place].Name)
-	}
+	other := &Table{layout: p.other, dialect: t.dialect}
 	member := p.member
 	from := t.from(p.parent) + " join " + t.quoted(p.other.members[member].Name) + " " + as(member) + " on " + t.on(p.link, as(member))
 	for ; member > 0; member = p.other.members[member].parent {
 		m := p.other.members[member]
-		from += " join " + t.quoted(p.other.members[m.parent].Name) + " " + as(m.parent) + " on 1 = 1"
-		for i, name := range m.columns {
-			from += " and " + column(m.parent, m.to[i]) + " = " + as(member) + "." + t.dialect.Quote(name)
-		}
+		from += " join " + t.quoted(p.other.members[m.parent].Name) + " " + as(m.parent) + " on " + other.joined(m.link, as(m.parent), as(member))
 	}
 	query := "select " + t.selected(0, t.key)
-	other := &Table{layout: p.other, dialect: t.dialect}
 	for _, place := range other.read {
-		query += ", " + other.exactly([]string{column(0, place)}, 0, []int{place})
+		column := as(0) + "." + t.dialect.Quote(other.table().Columns[place].Name)
+		query += ", " + other.exactly([]string{column}, 0, []int{place})
 	}
 	where, args := t.whereKeys(keys)
 	query += from + where

@@ -83,10 +83,14 @@ func (t *Table) from(member int) string {
 	return t.from(m.parent) + " join " + t.quoted(m.Name) + " " + alias(member) + " on " + t.on(m.link, alias(member))
 }
 
-func (t *Table) on(k link, as string) string {
-	conditions := t.named(k.parent, k.to)
+func (t *Table) on(k link, as string) string { return t.joined(k, alias(k.parent), as) }
+
+// joined is the condition that a link's row points at its parent's, each under some alias.
+func (t *Table) joined(k link, parentAs, as string) string {
+	conditions := make([]string, len(k.columns))
 	for i, column := range k.columns {
-		conditions[i] += " = " + as + "." + t.dialect.Quote(column)
+		key := t.members[k.parent].Columns[k.to[i]].Name
+		conditions[i] = parentAs + "." + t.dialect.Quote(key) + " = " + as + "." + t.dialect.Quote(column)
 	}
 	return strings.Join(conditions, " and ")
 }
