@@ -24,20 +24,27 @@ func (b *bucket) versioned(ctx context.Context) (bool, error) {
 	return !errors.Is(err, errors.ErrUnsupported), nil
 }
 
-// Walk describes each file by its newest version.
-func (b *bucket) Walk(ctx context.Context, dir string, visit func(filesystem.Info) error) error {
+// listBelow visits every version of each object below a folder, with its path from there.
+func (b *bucket) listBelow(ctx context.Context, dir string, visit func(name string, object minio.ObjectInfo) error) error {
 	versioned, err := b.versioned(ctx)
 	if err != nil {
 		return err
 	}
 	options := minio.ListObjectsOptions{Prefix: prefixOf(dir), Recursive: true, WithVersions: versioned}
-	var last string
 	return b.list(ctx, options, func(object minio.ObjectInfo) error {
+		return visit(strings.TrimPrefix(object.Key, options.Prefix), object)
+	})
+}
+
+// Walk describes each file by its newest version.
+func (b *bucket) Walk(ctx context.Context, dir string, visit func(filesystem.Info) error) error {
+	var last string
+	return b.listBelow(ctx, dir, func(name string, object minio.ObjectInfo) error {
 		if object.IsDeleteMarker || object.Key == last || isFolder(object) {
 			return nil
 		}
 		last = object.Key
-		return visit(infoOf(strings.TrimPrefix(object.Key, options.Prefix), object))
+		return visit(infoOf(name, object))
 	})
 }
 
@@ -47,14 +54,9 @@ func isFolder(object minio.ObjectInfo) bool {
 
 // Markers implements filesystem.Marked.
 func (b *bucket) Markers(ctx context.Context, dir string) (names []string, err error) {
-	versioned, err := b.versioned(ctx)
-	if err != nil {
-		return nil, err
-	}
-	options := minio.ListObjectsOptions{Prefix: prefixOf(dir), Recursive: true, WithVersions: versioned}
-	err = b.list(ctx, options, func(object minio.ObjectInfo) error {
+	err = b.listBelow(ctx, dir, func(name string, object minio.ObjectInfo) error {
 		if isFolder(object) {
-			names = append(names, strings.TrimPrefix(object.Key, options.Prefix))
+			names = append(names, name)
 		}
 		return nil
 	})
