@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"ebb/engine"
-	"ebb/engine/connection/servertest"
 	"ebb/engine/deliver"
 	et "ebb/engine/enginetest"
 	"ebb/engine/pipeline"
@@ -177,7 +176,7 @@ func TestAProjectsNetworkLookupLeavesOtherChannelsAsTheyWere(t *testing.T) {
 func TestALookupThatIsDownRaisesAnAlarmUntilNothingWaitsForIt(t *testing.T) {
 	t.Parallel()
 	p := lookupProject(t, et.NewSink(t, 0), `{ sql: { connection: app, query: "select :mrn as name" } }`)
-	p.Settings(fmt.Sprintf("connections: { app: { postgres: { url: 'postgres://ebb@127.0.0.1:%d/app' } } }", servertest.FreePort()))
+	p.Settings(fmt.Sprintf("connections: { app: { postgres: { url: 'postgres://ebb@127.0.0.1:%d/app' } } }", et.FreePort()))
 	ids := p.Start().Put("adt", et.ADT(1, "NORTH", "M1"))
 	eventually(t, "the alarm", func() bool { return strings.Contains(p.Alarms()["lookup-unreachable"], "connection refused") })
 	eventually(t, "the code", func() bool { return strings.Contains(p.Log.String(), "lookup-connection-refused") })

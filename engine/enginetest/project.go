@@ -19,10 +19,10 @@ import (
 
 	"ebb/engine"
 	"ebb/engine/admin"
-	"ebb/engine/connection/servertest"
 	"ebb/engine/query"
 	"ebb/engine/receive"
 	"ebb/engine/search"
+	"ebb/internal/testport"
 )
 
 // Preamble starts every ebb.yaml that Settings writes. The limits let tests use periods of seconds.
@@ -199,7 +199,7 @@ func ADT(n int, tenant, mrn string) string {
 const ADTFields = "fields: { mrn: PID.3.1, facility: MSH.4.1 }\nindex: [mrn]\ntenant: facility\n"
 
 // FreePort returns a loopback port that was free a moment ago.
-func FreePort() int { return servertest.FreePort() }
+func FreePort() int { return testport.Free() }
 
 // Buffer is a bytes.Buffer that is safe for concurrent use.
 type Buffer struct {

@@ -13,11 +13,11 @@ import (
 	"testing"
 	"time"
 
-	"ebb/internal/testport"
-
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"ebb/internal/testport"
 )
 
 const configVariable = "EBB_TEST_NATS_CONFIG"

@@ -17,6 +17,7 @@ import (
 
 	"ebb/engine/connection/database"
 	"ebb/engine/connection/servertest"
+	"ebb/internal/testport"
 )
 
 // Password is that of the user "ebb" on every server. No log, error or audit entry may hold it.
@@ -68,7 +69,7 @@ func NewServer(t testing.TB, dialect database.Dialect, options ...string) *Serve
 func startServer(t testing.TB, dialect database.Dialect, options ...string) *Server {
 	t.Helper()
 	s := &Server{Dialect: dialect}
-	s.Port = servertest.FreePort()
+	s.Port = testport.Free()
 	s.Ready = func() error { return s.settings("").Try(context.Background()) }
 	port := strconv.Itoa(s.Port)
 	var install []string

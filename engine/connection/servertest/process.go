@@ -47,7 +47,7 @@ type ownProcess struct {
 }
 
 func newProcess(t testing.TB) ownProcess {
-	p := &Process{Port: FreePort(), Dir: t.TempDir()}
+	p := &Process{Port: testport.Free(), Dir: t.TempDir()}
 	t.Cleanup(p.Kill)
 	return ownProcess{p, t}
 }
@@ -77,9 +77,6 @@ func must(t testing.TB, err error) {
 		t.Fatal(err)
 	}
 }
-
-// FreePort returns a port that nothing listens on.
-func FreePort() int { return testport.Free() }
 
 // Address is where the server listens.
 func (p *Process) Address() string { return fmt.Sprint("127.0.0.1:", p.Port) }

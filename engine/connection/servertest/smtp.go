@@ -12,6 +12,7 @@ import (
 
 	"ebb/engine/config"
 	"ebb/engine/connection/smtp"
+	"ebb/internal/testport"
 )
 
 // SMTP is a Mailpit server that wants a login, and takes mail only for example.org.
@@ -25,7 +26,7 @@ type SMTP struct {
 func NewSMTP(t testing.TB, options ...string) *SMTP {
 	t.Helper()
 	program := Program(t, "mailpit")
-	api := fmt.Sprint("127.0.0.1:", FreePort())
+	api := fmt.Sprint("127.0.0.1:", testport.Free())
 	s := &SMTP{ownProcess: newProcess(t), api: "http://" + api, fetched: map[string]string{}}
 	s.Command = append([]string{
 		program, "--smtp", s.Address(), "--listen", api, "--database", "mail.db", "--max", "0", "--disable-version-check",
