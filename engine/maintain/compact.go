@@ -17,8 +17,8 @@ const (
 	// slack is the dead bytes that the log may always hold. It is more than a
 	// block, since the newest block cannot be cut.
 	slack = 12 << 20
-	// slackWhenFull takes its place on a cluster that is near a storage limit.
-	slackWhenFull = 1 << 20
+	// slackNearLimit takes its place on a cluster that is near a storage limit.
+	slackNearLimit = 1 << 20
 	// stepBytes is about how much of the log one step of compaction reads.
 	stepBytes = 64 << 20
 	// carryBytes bounds what is copied under one hold of the decision lock.
@@ -71,8 +71,8 @@ func (m *Maintainer) compact(ctx context.Context) error {
 			live += t.Bytes
 		}
 		allowed := live + live/2 + slack
-		if m.Log.Full() {
-			allowed = live + live/2 + slackWhenFull
+		if m.Log.NearLimit() {
+			allowed = live + live/2 + slackNearLimit
 		}
 		size, err := m.Log.Size()
 		if err != nil || size <= allowed {
@@ -113,7 +113,7 @@ func (m *Maintainer) cutLog(ctx context.Context, end uint64) (cut uint64, err er
 	from := projections.Look(m.Store, func(s *event.Checkpoint) uint64 { return s.Floor })
 	var cuts []uint64
 	for read, carried := 0, 0; read < stepBytes && carried < stepBytes/8 && cut <= end; from = cut {
-		if cut != 0 && m.Log.Full() {
+		if cut != 0 && m.Log.NearLimit() {
 			break // give back space before copying more
 		}
 		next, err := m.Log.NextCut(from)

@@ -108,6 +108,8 @@ type Node interface {
 	Admit(size int) bool
 	// Full reports whether Admit is refusing messages.
 	Full() bool
+	// NearLimit reports whether the log is Full or soon could be, so that compaction must spare the room.
+	NearLimit() bool
 	// Serve opens a port for subscribers, gives each its consumer and deletes
 	// the consumers of any others. A second call takes the place of the first.
 	Serve(Subscribers) error

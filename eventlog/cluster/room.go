@@ -20,6 +20,8 @@ const (
 	measureEvery = time.Second
 	// The reserve is a quarter of a limit, up to maxReserve.
 	maxReserve = 256 << 20
+	// littleRoom is more than the dead bytes that compaction always allows, and more than one of its steps copies.
+	littleRoom = 16 << 20
 	// messageOverhead is about what a message takes beside its bytes: its keys and its events.
 	messageOverhead = 512
 )
@@ -56,10 +58,16 @@ func (c *Store) Admit(size int) bool {
 }
 
 // Full implements backend.Node.
-func (c *Store) Full() bool {
-	c.room.mu.Lock()
-	defer c.room.mu.Unlock()
-	return c.room.left() < max(c.room.refused, messageOverhead)
+func (c *Store) Full() bool { return c.room.lacks(messageOverhead) }
+
+// NearLimit implements backend.Node.
+func (c *Store) NearLimit() bool { return c.room.lacks(littleRoom) }
+
+// lacks reports whether there is no room for that many bytes, or for the message that was refused.
+func (r *room) lacks(bytes int64) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.left() < max(r.refused, bytes)
 }
 
 // measureRoom takes the tightest limit of the account's and of those servers

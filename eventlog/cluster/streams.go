@@ -188,7 +188,7 @@ func (c *Store) NextCut(seq uint64) (uint64, error) {
 		return 0, err
 	}
 	step := uint64(cutBytes)
-	if c.Full() {
+	if c.NearLimit() {
 		step = min(step, state.Bytes/8) // so that what a step copies forward fits in the reserve
 	}
 	if cut := max(seq, state.FirstSeq) + max(1, step/(state.Bytes/state.Msgs)); cut <= state.LastSeq {

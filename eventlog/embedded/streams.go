@@ -158,4 +158,5 @@ func (*Store) ArchiveMark(context.Context) (string, error)    { return "", nil }
 func (*Store) SetArchiveMark(context.Context, string) error   { return errors.ErrUnsupported }
 func (*Store) Admit(int) bool                                 { return true }
 func (*Store) Full() bool                                     { return false }
+func (*Store) NearLimit() bool                                { return false }
 func (*Store) ErasurePending() bool                           { return false }
