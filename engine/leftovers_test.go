@@ -129,6 +129,7 @@ func TestAnUpgradedStoreKeepsItsLeftoversUntilThatIsAccepted(t *testing.T) {
 	s := unpackGolden(t, 1)
 	s.edit("channels/kept/channel.yaml", func(text []byte) []byte { return append(text, "source: { file: { dir: ../../in } }\n"...) })
 	s.write("in/processed/a.hl7", []byte(specimenMessage("east", "M1", 0)))
+	s.must(os.Chtimes(s.path("in/processed/a.hl7"), time.Time{}, time.Now().Add(s.ahead)))
 	s.sweepAfter(3)
 	s.wantLeft("M1", "")
 	_, err := s.e.Service.Retention(t.Context(), access.System(), sweep.RetentionRequest{Accept: true, Channel: "kept"})

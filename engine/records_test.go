@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // recordsKeyed is a channel with a key, a tenant and every typed field. It lacks only a rule.
@@ -93,7 +94,7 @@ func TestRecordsMergePatch(t *testing.T) {
 func TestRecordsBadInputStoresNothing(t *testing.T) {
 	t.Parallel()
 	a := startAPI(t, "", "r", recordsYear)
-	good := `{"id":"a","at":"2027-01-01T00:00:00Z"}`
+	good := `{"id":"a","at":"` + time.Now().Format(time.RFC3339) + `"}`
 	for bad, names := range map[string]string{
 		`{"id":"b","at":MARKER}`:                    "JSON",
 		`{"at":"2027-01-01T00:00:00Z"}`:             "id",

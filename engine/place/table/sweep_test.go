@@ -97,8 +97,9 @@ func TestATimeWithNoZoneIsInTheProjects(t *testing.T) {
 		want(t, r.sweep(accept), `"unreadable":3`)
 		r.wantIDs("1 3 5 6")
 		if db.Dialect() == database.SQLite {
-			r.add("4, '', '', '2030-01-02'")
-			for at, deleted := range map[string]int{"2030-01-02T10:30:00Z": 1, "2030-01-02T11:30:00Z": 2} {
+			day := time.Now().AddDate(1, 0, 0).Format(time.DateOnly)
+			r.add("4, '', '', '" + day + "'")
+			for at, deleted := range map[string]int{day + "T10:30:00Z": 1, day + "T11:30:00Z": 2} {
 				when := search.Future{Time: enginetest.Must(time.Parse(time.RFC3339, at))}
 				want(t, r.sweep(sweep.RetentionRequest{DryRun: true, At: when}), fmt.Sprintf(`"deleted":%d`, deleted))
 			}
